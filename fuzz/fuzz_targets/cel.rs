@@ -35,7 +35,8 @@ libfuzzer_sys::fuzz_target!(|input: &str| {
 });
 
 fn run(libraries: Libraries, source: &str, object: &Value) -> Result<Result<Value, Error>, CompileError> {
-    let (mut env, arena) = (Env::new(libraries), Arena::new());
+    let mut env = Env::new(libraries);
+    let arena = Arena::new();
     let slot = env.declare("object", Type::Dyn);
     let program = env.compile(source)?;
     let mut activation = Activation::new(&arena, &Offline);

@@ -11,9 +11,10 @@ libfuzzer_sys::fuzz_target!(|input: &str| {
     };
     let Ok(pattern) = yaml::parse(pattern) else { return };
     let check = |object: &Value| validate(Value::object([("pattern", &pattern)]), object);
-    let Some(status) = check(&object).filter(|_| !any_text(&pattern, &is_computed)) else {
+    let Some(status) = check(&object) else { return };
+    if any_text(&pattern, &is_computed) {
         return;
-    };
+    }
     assert_eq!(
         check(&with_keys_reversed(&object)),
         Some(status),

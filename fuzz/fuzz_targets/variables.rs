@@ -21,7 +21,9 @@ libfuzzer_sys::fuzz_target!(|input: &str| {
         &object,
     );
 
-    if let Some(written) = write(text, &object).filter(|_| !is_computed(text)) {
+    if let Some(written) = write(text, &object)
+        && !is_computed(text)
+    {
         assert_eq!(written, text, "text without variables is left as it is");
     }
     let mut carrier = POD.clone();
@@ -37,9 +39,9 @@ libfuzzer_sys::fuzz_target!(|input: &str| {
 /// What a mutation with this value writes.
 fn write(text: &str, object: &Value) -> Option<Value> {
     let rule = json!({"mutate": {"patchStrategicMerge": {"written": text}}});
-    run_rule(rule, object)?
-        .object
-        .get("written")
-        .filter(|_| object.get("written").is_none())
-        .cloned()
+    let mutated = run_rule(rule, object)?.object;
+    if object.get("written").is_some() {
+        return None;
+    }
+    mutated.get("written").cloned()
 }

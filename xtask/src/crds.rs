@@ -37,12 +37,12 @@ fn crd(family: &Family, kind: &Kind) -> Value {
         "shortNames": Vec::from_iter(kind.short),
         "categories": (family.group.ends_with("kyverno.io") && kind.short.is_some()).then_some(["kyverno"]),
     }));
-    let versions = kind.versions.iter().map(|(name, standing)| {
+    let versions = kind.versions.iter().map(|(name, status)| {
         without_empty(json!({
             "name": name,
-            "served": standing.is_served(),
-            "storage": standing.is_stored(),
-            "deprecated": standing.is_deprecated().then_some(true),
+            "served": status.is_served(),
+            "storage": status.is_stored(),
+            "deprecated": status.is_deprecated().then_some(true),
         }))
     });
     let columns = kind.columns.iter().map(|column| {

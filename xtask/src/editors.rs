@@ -24,7 +24,7 @@ fn generator() -> SchemaGenerator {
 /// One schema for all kinds, since a file often holds several. Objects of other kinds pass.
 fn policy() -> Value {
     let mut types = generator();
-    let twins = |name: &str| vec![name.to_owned(), format!("Namespaced{name}")];
+    let namespaced_and_cluster = |name: &str| vec![name.to_owned(), format!("Namespaced{name}")];
     let named = |names: &[&str]| names.iter().map(ToString::to_string).collect();
     let specs: [(_, Vec<String>, _); 9] = [
         (
@@ -44,19 +44,27 @@ fn policy() -> Value {
         ),
         (
             CEL,
-            twins("ValidatingPolicy"),
+            namespaced_and_cluster("ValidatingPolicy"),
             types.subschema_for::<cel::ValidatingSpec>(),
         ),
-        (CEL, twins("MutatingPolicy"), types.subschema_for::<cel::MutatingSpec>()),
         (
             CEL,
-            twins("GeneratingPolicy"),
+            namespaced_and_cluster("MutatingPolicy"),
+            types.subschema_for::<cel::MutatingSpec>(),
+        ),
+        (
+            CEL,
+            namespaced_and_cluster("GeneratingPolicy"),
             types.subschema_for::<cel::GeneratingSpec>(),
         ),
-        (CEL, twins("DeletingPolicy"), types.subschema_for::<cel::DeletingSpec>()),
         (
             CEL,
-            twins("ImageValidatingPolicy"),
+            namespaced_and_cluster("DeletingPolicy"),
+            types.subschema_for::<cel::DeletingSpec>(),
+        ),
+        (
+            CEL,
+            namespaced_and_cluster("ImageValidatingPolicy"),
             types.subschema_for::<cel::ImageValidatingSpec>(),
         ),
         (

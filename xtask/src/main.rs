@@ -1,4 +1,7 @@
 //! Development tasks: `cargo xtask --help`.
+//!
+//! They generate what is derived from the code, build releases and run benchmarks. They assume a checkout of the
+//! repository, and nothing here is part of the `pintle` binary.
 
 mod archive;
 mod bench;

@@ -168,7 +168,9 @@ fn denial(decision: &Decision<'_>, request: &Request) -> String {
     let mut sentences = Vec::new();
     let mut checks = BTreeMap::<_, BTreeMap<_, _>>::new();
     for outcome in decision.refusals() {
-        let (policy, rule, cause) = (&outcome.policy.id.name, outcome.rule_name(), &outcome.verdict.message);
+        let policy = &outcome.policy.id.name;
+        let rule = outcome.rule_name();
+        let cause = &outcome.verdict.message;
         match (outcome.policy.id.kind.has_named_rules(), outcome.rule.action.phase()) {
             (true, Phase::Mutate) => sentences.push(format!(
                 "mutation policy {policy} error: failed to apply policy {policy} rules [{rule}: {cause}]"

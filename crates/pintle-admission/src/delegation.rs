@@ -11,7 +11,7 @@ use futures::FutureExt;
 use futures::future::{pending, select_all};
 use pintle_cluster::client::Deletion;
 use pintle_cluster::{Client, Cluster, Mirror, Query};
-use pintle_policy::cel::native::{self, Obstacle};
+use pintle_policy::cel::native::{self, TranslationError};
 use pintle_policy::matcher::{ApiType, TypePattern};
 use pintle_policy::{Entry, Id, Kind, Policy};
 use pintle_value::Value;
@@ -30,7 +30,7 @@ const REPAIR_DELAY: Duration = Duration::from_millis(500);
 #[derive(Debug, thiserror::Error)]
 enum Error {
     #[error(transparent)]
-    Untranslatable(#[from] Obstacle),
+    Untranslatable(#[from] TranslationError),
     #[error("the cluster does not serve it, or generation is switched off.")]
     Unavailable,
     #[error("{0} exists and belongs to someone else.")]
@@ -213,7 +213,7 @@ impl<'a> Delegator<'a> {
         result: &Result<(), Error>,
     ) -> Result<(), pintle_cluster::Error> {
         let message = match result {
-            Ok(()) | Err(Error::Untranslatable(Obstacle::NotEnabled)) => String::new(),
+            Ok(()) | Err(Error::Untranslatable(TranslationError::NotEnabled)) => String::new(),
             Err(error) => format!("skip generating {kind}: {error}"),
         };
         let Some([generated_at, message_at]) = policy.id.kind.status_layout().admission_policy else {

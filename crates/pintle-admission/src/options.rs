@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use pintle_engine::{Rules, Terms};
+use pintle_engine::{AdmissionOptions, Rules};
 use pintle_policy::{FailurePolicy, Policy};
 
 /// The settings that are fixed while the process runs.
@@ -74,8 +74,8 @@ impl Options {
         }
     }
 
-    pub(crate) fn terms(&self, rules: Rules) -> Terms<'_> {
-        Terms {
+    pub(crate) fn admission_options(&self, rules: Rules) -> AdmissionOptions<'_> {
+        AdmissionOptions {
             rules,
             background_user: self.accounts.background.as_deref(),
             ignore_errors: self.force_failure_policy_ignore,

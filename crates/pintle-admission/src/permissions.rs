@@ -11,9 +11,9 @@ use serde::Serialize;
 
 const REVIEWS_AT_ONCE: usize = 8;
 
-/// Kubernetes' `ResourceAttributes`. An empty namespace or name stands for all.
+/// One permission, as a SubjectAccessReview asks for it. An empty namespace or name stands for all.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-pub struct Right {
+pub struct ResourceAttributes {
     pub group: Str,
     pub version: Str,
     pub resource: Str,
@@ -23,7 +23,7 @@ pub struct Right {
     pub verb: &'static str,
 }
 
-impl Right {
+impl ResourceAttributes {
     pub fn new(verb: &'static str, api: &ApiType, namespace: &str, name: &str) -> Self {
         let ApiType {
             group,
@@ -50,14 +50,14 @@ impl Right {
     }
 }
 
-impl From<&ControllerCall> for Right {
+impl From<&ControllerCall> for ResourceAttributes {
     fn from(call: &ControllerCall) -> Self {
         Self::new(call.verb, &call.api, &call.namespace, &call.name)
     }
 }
 
 /// In Kyverno's wording, which ends with the authorizer's reason: RBAC gives none.
-impl fmt::Display for Right {
+impl fmt::Display for ResourceAttributes {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(
             f,
@@ -68,7 +68,11 @@ impl fmt::Display for Right {
 }
 
 /// Those of the permissions that `user` does not have, in order.
-pub async fn missing(client: &Client, user: &str, rights: Vec<Right>) -> Result<Vec<Right>, Error> {
+pub async fn missing(
+    client: &Client,
+    user: &str,
+    required: Vec<ResourceAttributes>,
+) -> Result<Vec<ResourceAttributes>, Error> {
     let mut groups = vec!["system:authenticated".to_owned()];
     if let Some((namespace, _)) = user
         .strip_prefix("system:serviceaccount:")
@@ -79,23 +83,27 @@ pub async fn missing(client: &Client, user: &str, rights: Vec<Right>) -> Result<
             format!("system:serviceaccounts:{namespace}"),
         ]);
     }
-    missing_for(client, &json!({ "username": user, "groups": groups }), rights).await
+    missing_for(client, &json!({ "username": user, "groups": groups }), required).await
 }
 
 /// The same for Kubernetes' `UserInfo`.
-pub(crate) async fn missing_for(client: &Client, user: &Value, rights: Vec<Right>) -> Result<Vec<Right>, Error> {
+pub(crate) async fn missing_for(
+    client: &Client,
+    user: &Value,
+    required: Vec<ResourceAttributes>,
+) -> Result<Vec<ResourceAttributes>, Error> {
     let api = &types::access_reviews();
-    let reviews = stream::iter(rights).map(|right| async move {
+    let reviews = stream::iter(required).map(|attributes| async move {
         let review = json!({ "spec": {
             "user": user["username"], "uid": user["uid"], "groups": user["groups"], "extra": user["extra"],
-            "resourceAttributes": right,
+            "resourceAttributes": attributes,
         } });
         let is_allowed = client.create(api, &review).await?["status"]["allowed"] == Value::Bool(true);
-        Ok(if is_allowed { None } else { Some(right) })
+        Ok(if is_allowed { None } else { Some(attributes) })
     });
     reviews
         .buffered(REVIEWS_AT_ONCE)
-        .try_filter_map(|right| std::future::ready(Ok(right)))
+        .try_filter_map(|attributes| std::future::ready(Ok(attributes)))
         .try_collect()
         .await
 }

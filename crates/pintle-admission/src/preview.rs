@@ -8,7 +8,7 @@ use pintle_policy::{Policy, PolicySet, check_kinds};
 use pintle_value::Value;
 
 use crate::options::Options;
-pub use crate::permissions::{Right, missing};
+pub use crate::permissions::{ResourceAttributes, missing};
 use crate::resources::is_excluded;
 
 /// What the mutating and the validating webhooks together make of a request.
@@ -35,7 +35,7 @@ pub fn decide(
         return Ok(None);
     }
     request.secrecy = Secrecy::of_unseen_mutations(policies, &request, world);
-    let terms = options.terms(Rules::Admission);
+    let admission_options = options.admission_options(Rules::Admission);
     let mut other_outcomes = Vec::new();
     // Mutating webhooks are registered for writes alone, unless a policy asks for more.
     let stages = if request.object().is_null() {
@@ -45,7 +45,7 @@ pub fn decide(
     };
     for stage in stages {
         request.stage = *stage;
-        let decision = admit(policies, &request, &terms, world);
+        let decision = admit(policies, &request, &admission_options, world);
         other_outcomes.extend(decision.others().cloned());
         if !decision.is_allowed() {
             let refusals = decision.refusals().cloned().collect();
@@ -88,10 +88,10 @@ fn is_sent(request: &Request, config: &Config, world: &dyn World) -> Result<bool
 
 /// What the webhook for policies would object to in one that compiles, and the permissions without which it refuses it.
 /// `old` is null for a new policy.
-pub fn examine(policy: &Policy, old: &Value, served: &[ApiType]) -> (Problems, Vec<Right>) {
+pub fn examine(policy: &Policy, old: &Value, served: &[ApiType]) -> (Problems, Vec<ResourceAttributes>) {
     // The engine refuses a namespaced policy's HTTP calls too, unless they are allowed.
     let mut problems = policy.write_problems(old, true);
     let findings = check_kinds(policy, served);
     problems.extend(findings.problems);
-    (problems, findings.calls.iter().map(Right::from).collect())
+    (problems, findings.calls.iter().map(ResourceAttributes::from).collect())
 }

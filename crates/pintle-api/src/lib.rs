@@ -2,6 +2,10 @@
 //!
 //! One type serves every version of a kind. An empty string, list or map stands for an absent field.
 //!
+//! The CRDs are generated from these types, so reading, writing and schema cannot disagree. [`parse()`] assumes nothing
+//! of a document, and reports each problem with its path. It checks only shapes: what a policy means is checked when it
+//! is compiled.
+//!
 //! Internal to Pintle: this crate is not a stable API.
 
 #[macro_use]

@@ -10,35 +10,31 @@ use crate::Problems;
 /// Reads `value`, which stands at `at` in its document. A null field is absent, and an unknown one is a warning.
 /// Gives `None` after reporting the first field that has the wrong type or is missing.
 pub fn parse<T: DeserializeOwned>(value: &Value, at: &Path, problems: &mut Problems) -> Option<T> {
-    read(
-        value,
-        Place {
-            steps: at.steps().to_vec(),
-            problems,
-            strict: false,
-        },
-    )
+    let cursor = Cursor {
+        steps: at.steps().to_vec(),
+        problems,
+        strict: false,
+    };
+    read(value, cursor)
 }
 
 /// Like [`parse`], in the way that Kyverno's CLI reads its own files: a field's name may be in any case, and an
 /// unknown one is an error.
 pub fn parse_strict<T: DeserializeOwned>(value: &Value, at: &Path, problems: &mut Problems) -> Option<T> {
-    read(
-        value,
-        Place {
-            steps: at.steps().to_vec(),
-            problems,
-            strict: true,
-        },
-    )
+    let cursor = Cursor {
+        steps: at.steps().to_vec(),
+        problems,
+        strict: true,
+    };
+    read(value, cursor)
 }
 
-fn read<T: DeserializeOwned>(value: &Value, mut place: Place<'_>) -> Option<T> {
+fn read<T: DeserializeOwned>(value: &Value, mut cursor: Cursor<'_>) -> Option<T> {
     T::deserialize(Reader {
         value,
-        place: &mut place,
+        cursor: &mut cursor,
     })
-    .map_err(|mismatch| place.report(mismatch))
+    .map_err(|mismatch| cursor.report(mismatch))
     .ok()
 }
 
@@ -47,9 +43,11 @@ pub fn near_miss<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) 
     let word = word.to_lowercase();
     let close = |candidate: &'a str| {
         let tolerance = candidate.len().div_ceil(3);
-        // The first test spares a very long word the quadratic one.
-        let distance = (word.len().abs_diff(candidate.len()) <= tolerance)
-            .then(|| strsim::osa_distance(&word, &candidate.to_lowercase()))?;
+        // The distance takes quadratic time, so a very long word is ruled out by its length.
+        if word.len().abs_diff(candidate.len()) > tolerance {
+            return None;
+        }
+        let distance = strsim::osa_distance(&word, &candidate.to_lowercase());
         (distance <= tolerance).then_some((distance, candidate))
     };
     candidates
@@ -95,20 +93,20 @@ impl de::Error for Mismatch {
 }
 
 /// Where the reader is. A failure leaves `steps` at the value at fault.
-struct Place<'p> {
+struct Cursor<'p> {
     steps: Vec<Step>,
     problems: &'p mut Problems,
     strict: bool,
 }
 
-impl Place<'_> {
+impl Cursor<'_> {
     fn path(&self) -> Path {
         self.steps.iter().cloned().collect()
     }
 
     fn read<'de, S: DeserializeSeed<'de>>(&mut self, step: Step, value: &Value, seed: S) -> Result<S::Value, Mismatch> {
         self.steps.push(step);
-        let read = seed.deserialize(Reader { value, place: self })?;
+        let read = seed.deserialize(Reader { value, cursor: self })?;
         self.steps.pop();
         Ok(read)
     }
@@ -170,7 +168,7 @@ fn require(value: &Value, expected: &'static str) -> Result<(), Mismatch> {
 
 struct Reader<'a, 'p> {
     value: &'a Value,
-    place: &'a mut Place<'p>,
+    cursor: &'a mut Cursor<'p>,
 }
 
 impl Reader<'_, '_> {
@@ -184,7 +182,7 @@ impl Reader<'_, '_> {
             rest,
             current: None,
             keep_nulls,
-            place: self.place,
+            cursor: self.cursor,
         })
     }
 }
@@ -232,7 +230,7 @@ impl<'de> de::Deserializer<'de> for Reader<'_, '_> {
         require(self.value, LIST)?;
         visitor.visit_seq(Items {
             rest: self.value.items().iter().enumerate(),
-            place: self.place,
+            cursor: self.cursor,
         })
     }
 
@@ -247,7 +245,7 @@ impl<'de> de::Deserializer<'de> for Reader<'_, '_> {
         fields: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, Mismatch> {
-        if self.place.strict && self.value.as_object().is_some() {
+        if self.cursor.strict && self.value.as_object().is_some() {
             let spelled = |key: &Str| {
                 fields
                     .iter()
@@ -255,14 +253,14 @@ impl<'de> de::Deserializer<'de> for Reader<'_, '_> {
                     .map_or_else(|| key.clone(), Str::new)
             };
             let value = &Value::object(self.value.entries().map(|(key, value)| (spelled(key), value)));
-            self.place.warn_of_unknown(value, fields);
+            self.cursor.warn_of_unknown(value, fields);
             return Reader {
                 value,
-                place: self.place,
+                cursor: self.cursor,
             }
             .deserialize_map(visitor);
         }
-        self.place.warn_of_unknown(self.value, fields);
+        self.cursor.warn_of_unknown(self.value, fields);
         self.deserialize_map(visitor)
     }
 
@@ -287,7 +285,7 @@ impl<'de> de::Deserializer<'de> for Reader<'_, '_> {
 
 struct Items<'a, 'p> {
     rest: std::iter::Enumerate<std::slice::Iter<'a, Value>>,
-    place: &'a mut Place<'p>,
+    cursor: &'a mut Cursor<'p>,
 }
 
 impl<'de> de::SeqAccess<'de> for Items<'_, '_> {
@@ -296,7 +294,7 @@ impl<'de> de::SeqAccess<'de> for Items<'_, '_> {
     fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Mismatch> {
         self.rest
             .next()
-            .map(|(index, item)| self.place.read(Step::Index(index), item, seed))
+            .map(|(index, item)| self.cursor.read(Step::Index(index), item, seed))
             .transpose()
     }
 }
@@ -305,7 +303,7 @@ struct Members<'a, 'p> {
     rest: std::slice::Iter<'a, (Str, Value)>,
     current: Option<&'a (Str, Value)>,
     keep_nulls: bool,
-    place: &'a mut Place<'p>,
+    cursor: &'a mut Cursor<'p>,
 }
 
 impl<'de> de::MapAccess<'de> for Members<'_, '_> {
@@ -322,6 +320,6 @@ impl<'de> de::MapAccess<'de> for Members<'_, '_> {
         let (key, value) = self
             .current
             .ok_or_else(|| Mismatch::Other("a value was asked for before its key".into()))?;
-        self.place.read(Step::Key(key.clone()), value, seed)
+        self.cursor.read(Step::Key(key.clone()), value, seed)
     }
 }

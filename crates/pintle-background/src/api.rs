@@ -237,7 +237,8 @@ impl Api {
         let api = self.type_of(&id).await?;
         let pages = self.client().pages(&api, &selection.namespace, &selection.query());
         let explained = pages.then(move |page| {
-            let (api, id) = (api.clone(), id.clone());
+            let api = api.clone();
+            let id = id.clone();
             async move { self.explain("list", &api, &id, page).await }
         });
         let names = selection.names.clone();
@@ -326,7 +327,7 @@ pub(crate) type Events = BoxStream<'static, Event>;
 pub(crate) fn polling_every(interval: Duration) -> Polling {
     Polling {
         interval,
-        hurry: Arc::default(),
+        poll_now: Arc::default(),
     }
 }
 

@@ -8,9 +8,10 @@ use pintle_policy::Phase;
 use pintle_value::Str;
 
 use crate::api::Api;
-use crate::history::History;
+use crate::history::{History, HistoryWriter};
 use crate::keys::Keyring;
-use crate::plan::Plan;
+use crate::pause::Pauses;
+use crate::policy_version::PolicyVersion;
 use crate::status::Trackers;
 use crate::{Error, Id, Notice, Observer, ReflectOptions, ReloadOptions};
 
@@ -90,18 +91,26 @@ impl Context {
         self
     }
 
-    pub(crate) fn tell(&self, notice: Notice<'_>) {
+    pub(crate) fn pauses(&self) -> Pauses<'_> {
+        Pauses { cx: self }
+    }
+
+    pub(crate) fn history_writer(&self) -> HistoryWriter<'_> {
+        HistoryWriter { cx: self }
+    }
+
+    pub(crate) fn notify(&self, notice: Notice<'_>) {
         (self.observer)(notice);
     }
 
     /// Tells the user of a failure, unless the work only waits, or it is only a race that the next attempt settles.
-    pub(crate) fn report(&self, plan: &Plan, phase: Phase, trigger: Option<&Id>, error: &Error) {
+    pub(crate) fn report(&self, policy_version: &PolicyVersion, phase: Phase, trigger: Option<&Id>, error: &Error) {
         if error.is_race() || error.is_waiting() {
-            return tracing::debug!(policy = %plan.id, %error, "trying again");
+            return tracing::debug!(policy = %policy_version.id, %error, "trying again");
         }
-        tracing::warn!(policy = %plan.id, %error, "background work failed");
-        if let Some(policy) = &plan.policy {
-            self.tell(Notice::Failed {
+        tracing::warn!(policy = %policy_version.id, %error, "background work failed");
+        if let Some(policy) = &policy_version.policy {
+            self.notify(Notice::Failed {
                 policy,
                 phase,
                 trigger: trigger.map(Id::object).as_ref(),

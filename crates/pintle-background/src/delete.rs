@@ -31,7 +31,7 @@ use pintle_value::{Str, Value};
 use crate::api::{Api, Selection};
 use crate::evaluate::{Evaluator, ReadFrom};
 use crate::history::{Attribution, Verb};
-use crate::plan::Plan;
+use crate::policy_version::PolicyVersion;
 use crate::rehearsal::is_bookkeeping;
 use crate::{Context, Error, Id};
 
@@ -87,12 +87,12 @@ impl<T> Deref for Evaluation<T> {
 pub(crate) struct CurrentPolicy(());
 
 impl CurrentPolicy {
-    pub(crate) async fn read(api: &Api, plan: &Plan) -> Result<Self, Error> {
-        let live = api.get(&plan.object()).await?;
-        if live.as_ref().map(|live| (live.uid(), live.generation())) == plan.version() {
+    pub(crate) async fn read(api: &Api, policy_version: &PolicyVersion) -> Result<Self, Error> {
+        let live = api.get(&policy_version.object()).await?;
+        if live.as_ref().map(|live| (live.uid(), live.generation())) == policy_version.version() {
             Ok(Self(()))
         } else {
-            Err(Error::Stale(plan.id.to_string()))
+            Err(Error::Stale(policy_version.id.to_string()))
         }
     }
 
@@ -142,7 +142,7 @@ impl<'a> Proof<'a> {
 /// Says whether the object was still there. One that has changed since it was read gives a conflict.
 pub(crate) async fn delete(cx: &Context, proof: Proof<'_>, propagation: Option<&str>) -> Result<bool, Error> {
     let Proof { object, attribution } = proof;
-    cx.check_pause(&attribution.actor)?;
+    cx.pauses().check(&attribution.actor)?;
     let deletion = Deletion {
         resource_version: Some(object.resource_version().into()),
         propagation: propagation.map(Str::new),
@@ -150,7 +150,7 @@ pub(crate) async fn delete(cx: &Context, proof: Proof<'_>, propagation: Option<&
     };
     let deleted = send(&cx.api, &Id::of(object), &deletion).await?;
     if deleted {
-        cx.record(Verb::Deleted, object, attribution);
+        cx.history_writer().record(Verb::Deleted, object, attribution);
     }
     Ok(deleted)
 }

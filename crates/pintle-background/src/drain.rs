@@ -32,7 +32,7 @@ pub async fn drained(cx: Context) {
     if timeout(DRAIN_TIMEOUT, drain).await != Ok(Ok(())) {
         tracing::info!("some UpdateRequests are left for the next leader");
     }
-    if timeout(HISTORY_TIMEOUT, cx.store_history(true)).await != Ok(Ok(())) {
+    if timeout(HISTORY_TIMEOUT, cx.history_writer().store(true)).await != Ok(Ok(())) {
         tracing::warn!("the last entries of the history are only in the log");
     }
 }

@@ -35,7 +35,7 @@ impl Id {
     }
 
     /// What a request is about; for a subresource, its parent.
-    pub(crate) fn subject(request: &Request) -> Self {
+    pub(crate) fn of_request(request: &Request) -> Self {
         Self::new(
             &request.api().api_version(),
             &request.api().kind,

@@ -11,10 +11,11 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::delete::CurrentPolicy;
 use crate::events::{Chains, RequestWatch, StoredRequest};
-use crate::plan::Plan;
+use crate::policy_version::PolicyVersion;
 use crate::record::Record;
 use crate::restart::Scheduler;
 use crate::retry::{log, persist};
+use crate::status::run_reporter;
 use crate::sync::{self, AllClaims, DeletionBarrier, LoadedLedger};
 use crate::worker::Worker;
 use crate::{Context, Error, Id, Notice, annotated};
@@ -42,7 +43,7 @@ struct Leader {
 }
 
 struct State {
-    plans: BTreeMap<pintle_policy::Id, Plan>,
+    policy_versions: BTreeMap<pintle_policy::Id, PolicyVersion>,
     workers: BTreeMap<pintle_policy::Id, Worker>,
 }
 
@@ -61,7 +62,7 @@ impl Handover {
     }
 
     /// Tells of a write that is under way, in case the object is one that cannot be watched.
-    pub(crate) fn expect(&self, id: impl FnOnce() -> Id) {
+    pub(crate) fn expect_write(&self, id: impl FnOnce() -> Id) {
         let Some(leader) = self.0.read().upgrade() else { return };
         let state = leader.state.lock();
         if !state.workers.is_empty() {
@@ -78,7 +79,7 @@ impl Handover {
 pub async fn run_background(cx: Context, handover: Handover) {
     let mut policies = cx.api.cluster.policies().subscribe();
     let ledgers = persist(|| sync::load(&cx), log).await;
-    let plans = persist(|| current_plans(&cx, ledgers.keys()), log).await;
+    let policy_versions = persist(|| current_policy_versions(&cx, ledgers.keys()), log).await;
     let permits = || Semaphore::new(2 * cx.options.workers);
     let shared = Arc::new(Shared {
         cx: cx.clone(),
@@ -90,16 +91,24 @@ pub async fn run_background(cx: Context, handover: Handover) {
         event_permits: permits(),
         sync_permits: permits(),
     });
-    let plan = |id: &pintle_policy::Id| plans.get(id).cloned().unwrap_or_else(|| Plan::deleted(id));
+    let policy_version = |id: &pintle_policy::Id| {
+        policy_versions
+            .get(id)
+            .cloned()
+            .unwrap_or_else(|| PolicyVersion::deleted(id))
+    };
     // Every ledger's claims are known before any worker starts.
     let workers: Vec<_> = ledgers
         .into_iter()
-        .map(|(id, stored)| (Worker::new(&shared, plan(&id), stored), id))
+        .map(|(id, stored)| (Worker::new(&shared, policy_version(&id), stored), id))
         .collect();
     let workers = workers.into_iter().map(|(worker, id)| (id, worker.start())).collect();
     let leader = Arc::new(Leader {
         shared: Arc::clone(&shared),
-        state: Mutex::new(State { plans, workers }),
+        state: Mutex::new(State {
+            policy_versions,
+            workers,
+        }),
     });
     leader.update_workers(&policies.borrow_and_update());
     *handover.0.write() = Arc::downgrade(&leader);
@@ -113,7 +122,7 @@ pub async fn run_background(cx: Context, handover: Handover) {
             tokio::time::sleep(TICK).await;
             shared.chains.expire();
             leader.state.lock().workers.retain(|_, worker| !worker.prune());
-            cx.tell(Notice::Requests(shared.request_watch.len()));
+            cx.notify(Notice::Requests(shared.request_watch.len()));
         }
     };
     let request_watch = shared
@@ -125,53 +134,62 @@ pub async fn run_background(cx: Context, handover: Handover) {
         tick,
         request_watch,
         shared.scheduler.run(),
-        cx.keep_status(),
-        cx.keep_history()
+        run_reporter(&cx),
+        cx.history_writer().run()
     );
 }
 
 /// Fails while our watch is behind for a policy that has a ledger, since the last leader may have recorded a later
 /// version.
-async fn current_plans(
+async fn current_policy_versions(
     cx: &Context,
     with_ledgers: impl Iterator<Item = &pintle_policy::Id>,
-) -> Result<BTreeMap<pintle_policy::Id, Plan>, Error> {
-    let plans = Plan::all(&cx.api.cluster.policies().current(), &PHASES);
+) -> Result<BTreeMap<pintle_policy::Id, PolicyVersion>, Error> {
+    let policy_versions = PolicyVersion::all(&cx.api.cluster.policies().current(), &PHASES);
     for id in with_ledgers {
-        match CurrentPolicy::read(&cx.api, plans.get(id).unwrap_or(&Plan::deleted(id))).await {
+        match CurrentPolicy::read(&cx.api, policy_versions.get(id).unwrap_or(&PolicyVersion::deleted(id))).await {
             Err(error) if error.is_transient() => return Err(error),
             _ => {}
         }
     }
-    Ok(plans)
+    Ok(policy_versions)
 }
 
 impl Leader {
     fn update_workers(&self, set: &PolicySet) {
-        let State { plans, workers } = &mut *self.state.lock();
-        *plans = Plan::all(set, &PHASES);
+        let State {
+            policy_versions,
+            workers,
+        } = &mut *self.state.lock();
+        *policy_versions = PolicyVersion::all(set, &PHASES);
         // Policies that are there come first, so that their holds are in place when the deleted ones start to delete.
-        for (id, plan) in plans.iter() {
+        for (id, policy_version) in policy_versions.iter() {
             if let Some(worker) = workers.get(id) {
-                worker.set_plan(plan.clone());
-            } else if !plan.rules.is_empty() {
+                worker.set_policy_version(policy_version.clone());
+            } else if !policy_version.rules.is_empty() {
                 workers.insert(
                     id.clone(),
-                    Worker::new(&self.shared, plan.clone(), LoadedLedger::default()).start(),
+                    Worker::new(&self.shared, policy_version.clone(), LoadedLedger::default()).start(),
                 );
             }
         }
-        for (id, worker) in workers.iter().filter(|(id, _)| !plans.contains_key(id)) {
-            worker.set_plan(Plan::deleted(id));
+        for (id, worker) in workers.iter().filter(|(id, _)| !policy_versions.contains_key(id)) {
+            worker.set_policy_version(PolicyVersion::deleted(id));
         }
     }
 
     fn submit(&self, record: Record, stored: Option<Arc<StoredRequest>>) {
-        let State { plans, workers } = &mut *self.state.lock();
+        let State {
+            policy_versions,
+            workers,
+        } = &mut *self.state.lock();
         let policy = &record.policy;
         let worker = workers.entry(policy.clone()).or_insert_with(|| {
-            let plan = plans.get(policy).cloned().unwrap_or_else(|| Plan::deleted(policy));
-            Worker::new(&self.shared, plan, LoadedLedger::default()).start()
+            let policy_version = policy_versions
+                .get(policy)
+                .cloned()
+                .unwrap_or_else(|| PolicyVersion::deleted(policy));
+            Worker::new(&self.shared, policy_version, LoadedLedger::default()).start()
         });
         worker.events.add_request(record, stored);
     }

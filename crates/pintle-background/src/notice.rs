@@ -51,7 +51,7 @@ pub enum Notice<'a> {
         oldest: Duration,
     },
     /// An object is failing or in conflict, and has no recent event that says so.
-    Stuck { actor: &'a Actor, problem: &'a Problem },
+    Problem { actor: &'a Actor, problem: &'a Problem },
     /// The scheduler has admitted a restart, or holds it.
     Scheduled {
         workload: &'a Value,
@@ -69,7 +69,7 @@ pub enum Notice<'a> {
     /// A resource is, or is no longer, searched for the TTL label.
     Expiring { resource: &'a Gvr, searched: bool },
     /// A work queue has processed an item.
-    Turn(Turn),
+    Processed(Attempt),
     /// How much work of a policy waits, and how long the oldest has.
     Backlog {
         policy: &'a pintle_policy::Id,
@@ -82,8 +82,9 @@ pub enum Notice<'a> {
     Unrecorded { lost: bool },
 }
 
+/// How one attempt at an item of a work queue ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Turn {
+pub enum Attempt {
     Done,
     Requeued,
     Dropped,

@@ -61,14 +61,20 @@ fn is_off(word: &str) -> bool {
     word.is_empty() || word.eq_ignore_ascii_case("false")
 }
 
-impl Context {
-    pub(crate) fn is_paused(&self, actor: &Actor) -> bool {
-        let by_setting = || Setting::read(&self.api.cluster.config().data).covers(actor);
-        !self.options.is_rehearsal && (by_setting() || is_annotated(&self.policy_document(actor)))
+/// Which actors are paused, by the present configuration and policies.
+#[derive(Clone, Copy)]
+pub(crate) struct Pauses<'a> {
+    pub(crate) cx: &'a Context,
+}
+
+impl Pauses<'_> {
+    pub(crate) fn is_paused(self, actor: &Actor) -> bool {
+        let by_setting = || Setting::read(&self.cx.api.cluster.config().data).covers(actor);
+        !self.cx.options.is_rehearsal && (by_setting() || is_annotated(&self.policy_document(actor)))
     }
 
     /// To be called right before each write of a user's object.
-    pub(crate) fn check_pause(&self, actor: &Actor) -> Result<(), Error> {
+    pub(crate) fn check(self, actor: &Actor) -> Result<(), Error> {
         if self.is_paused(actor) {
             Err(Error::Paused)
         } else {
@@ -77,19 +83,19 @@ impl Context {
     }
 
     /// Returns at once unless the actor is paused.
-    pub(crate) async fn resumed(&self, actor: &Actor) {
+    pub(crate) async fn resumed(self, actor: &Actor) {
         self.wait_until(|| !self.is_paused(actor)).await;
     }
 
     /// Returns when the present or the next pause ends.
-    pub(crate) async fn reopened(&self, actor: &Actor) {
+    pub(crate) async fn next_resume(self, actor: &Actor) {
         self.wait_until(|| self.is_paused(actor)).await;
         self.resumed(actor).await;
     }
 
     /// When `pintle resume` was last run for this actor or for all, whether or not anything was paused.
-    pub fn resumed_at(&self, actor: &Actor) -> Option<Timestamp> {
-        let config = self.api.cluster.config();
+    pub(crate) fn resumed_at(self, actor: &Actor) -> Option<Timestamp> {
+        let config = self.cx.api.cluster.config();
         let parse = |time: &Value| time.text().parse::<Timestamp>().ok();
         let own = match actor {
             Actor::Policy(_) => parse(&self.policy_document(actor).annotations()[RESUMED_ANNOTATION]),
@@ -99,9 +105,10 @@ impl Context {
     }
 
     /// Null for a controller, and for a policy that has been deleted.
-    fn policy_document(&self, actor: &Actor) -> Value {
+    fn policy_document(self, actor: &Actor) -> Value {
         let Actor::Policy(id) = actor else { return Value::Null };
-        self.api
+        self.cx
+            .api
             .cluster
             .policies()
             .current()
@@ -110,8 +117,8 @@ impl Context {
             .unwrap_or_default()
     }
 
-    async fn wait_until(&self, holds: impl Fn() -> bool) {
-        let cluster = &self.api.cluster;
+    async fn wait_until(self, holds: impl Fn() -> bool) {
+        let cluster = &self.cx.api.cluster;
         let mut config = cluster.subscribe_config();
         let mut policies = cluster.policies().subscribe();
         while !holds() {

@@ -7,12 +7,12 @@ use pintle_cluster::Cluster;
 use pintle_cluster::events::{Action, Event, Reason, Reference, Source};
 use pintle_cluster::metrics::{Cause, names};
 use pintle_engine::{Origin, Outcome, Request};
-use pintle_policy::{Entry, Family, Phase, Policy};
+use pintle_policy::{Entry, Phase, Policy};
 use pintle_value::Value;
 
 use crate::history::{self, Verb};
 use crate::status::{Health, Problem, Summary};
-use crate::{Actor, Controller, Error, Id, Notice, Observer, Turn};
+use crate::{Actor, Attempt, Controller, Error, Id, Notice, Observer};
 
 const CONTROLLER: &str = "background";
 
@@ -58,10 +58,10 @@ fn publish(cluster: &Cluster, report: Option<&Report>, notice: Notice<'_>) {
         Notice::Acted(action) => publish_action(cluster, action),
         Notice::Status { actor, summary, oldest } => publish_status(cluster, actor, summary, oldest),
         // The name may come from a Secret, and an event would show it. The policy has an event about the failure.
-        Notice::Stuck { problem, .. } if problem.shown != problem.object => {}
+        Notice::Problem { problem, .. } if problem.shown != problem.object => {}
         // A failed watch has no object to put an event on.
-        Notice::Stuck { problem, .. } if problem.object.name.is_empty() => {}
-        Notice::Stuck { actor, problem } => publish_problem(cluster, actor, problem),
+        Notice::Problem { problem, .. } if problem.object.name.is_empty() => {}
+        Notice::Problem { actor, problem } => publish_problem(cluster, actor, problem),
         // The status shows what is held.
         Notice::Scheduled { .. } => {}
         Notice::Halted { actor, workload } => cluster.events().emit(Event {
@@ -93,12 +93,12 @@ fn publish(cluster: &Cluster, report: Option<&Report>, notice: Notice<'_>) {
             ];
             metrics.set(&names::TTL_INFO, &labels, f64::from(searched));
         }
-        Notice::Turn(turn) => {
-            metrics.reconciled(CONTROLLER, turn != Turn::Requeued);
+        Notice::Processed(attempt) => {
+            metrics.reconciled(CONTROLLER, attempt != Attempt::Requeued);
             metrics.add(
                 &names::DROPS,
                 &[("controller_name", CONTROLLER)],
-                u64::from(turn == Turn::Dropped),
+                u64::from(attempt == Attempt::Dropped),
             );
         }
         Notice::Backlog { policy, depth, age } => {
@@ -317,8 +317,8 @@ fn publish_deletion(
         }
         None => vec![("resource_group", &*gvk.group), ("resource_version", &gvk.version)],
     });
-    let (done, errors) = match policy.map(|policy| policy.id.kind.family) {
-        Some(Family::Cleanup) => (&names::CLEANUP_DELETED, &names::CLEANUP_ERRORS),
+    let (done, errors) = match policy {
+        Some(policy) if policy.id.kind.has_cleanup_metrics() => (&names::CLEANUP_DELETED, &names::CLEANUP_ERRORS),
         Some(_) => (&names::DELETING_DELETED, &names::DELETING_ERRORS),
         None => (&names::TTL_DELETED, &names::TTL_ERRORS),
     };

@@ -11,12 +11,12 @@ use crate::{Id, history, keys, record, status, sync, table};
 const CONFIG_MAP_PREFIXES: [&str; 4] = [sync::LEDGER_PREFIX, table::PREFIX, status::PREFIX, history::PREFIX];
 
 /// Whether the roles keep this object for themselves: a request, a key, or one of their ConfigMaps.
-pub fn is_bookkeeping(id: &Id, home: &str) -> bool {
-    id.namespace == home
+pub fn is_bookkeeping(id: &Id, install_namespace: &str) -> bool {
+    id.namespace == install_namespace
         && match id.kind.as_str() {
             "Secret" => id.name == keys::SECRET || id.name == provenance::SECRET,
             "ConfigMap" => CONFIG_MAP_PREFIXES.iter().any(|prefix| id.name.starts_with(prefix)),
-            _ => record::selection(home).covers(id),
+            _ => record::selection(install_namespace).covers(id),
         }
 }
 
@@ -31,8 +31,8 @@ pub fn generator(object: &Value) -> Option<&str> {
 }
 
 /// The Secret of a key that is no secret, with which random values are the same in every run.
-pub fn blank_key(home: &str) -> Value {
-    let mut secret = Id::new("v1", "Secret", home, keys::SECRET).object();
+pub fn blank_key(install_namespace: &str) -> Value {
+    let mut secret = Id::new("v1", "Secret", install_namespace, keys::SECRET).object();
     secret.set(&["data", "key"], BASE64_STANDARD.encode([0; 32]));
     secret
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use pintle_cluster::backoff::Backoff;
 use tokio::time::Instant;
 
-use crate::{Context, Error, Notice, Turn};
+use crate::{Attempt, Context, Error, Notice};
 
 /// How often work is tried whose failure is not expected to pass.
 const PERMANENT_ATTEMPTS: u32 = 5;
@@ -72,10 +72,10 @@ impl Retry {
         let is_out_of_attempts = error.is_permanent() && self.permanent_failures >= PERMANENT_ATTEMPTS;
         let is_out_of_time = self.deadline.is_some_and(|deadline| deadline <= Instant::now());
         if is_out_of_attempts || is_out_of_time {
-            cx.tell(Notice::Turn(Turn::Dropped));
+            cx.notify(Notice::Processed(Attempt::Dropped));
             return None;
         }
-        cx.tell(Notice::Turn(Turn::Requeued));
+        cx.notify(Notice::Processed(Attempt::Requeued));
         Some(delay)
     }
 

@@ -14,8 +14,8 @@ use tokio::sync::Notify;
 
 use crate::api::Selection;
 use crate::delete::discard;
+use crate::hash::short_hash;
 use crate::id::stub;
-use crate::plan::short_hash;
 use crate::retry::{log, persist};
 use crate::{Context, Error, Id};
 

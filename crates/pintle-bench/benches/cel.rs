@@ -74,10 +74,8 @@ fn through_the_engine(criterion: &mut Criterion, policies: &[Value], pod: &Value
             .collect(),
         Vec::new(),
     );
-    let (request, world) = (
-        Request::new(Operation::Create, ApiType::new("v1", "Pod", "pods", true), pod.clone()),
-        Empty(Options::default()),
-    );
+    let request = Request::new(Operation::Create, ApiType::new("v1", "Pod", "pods", true), pod.clone());
+    let world = Empty(Options::default());
     let run = || pintle_engine::evaluate(request.candidates(&set, Phase::Validate), black_box(&request), &world);
     assert_eq!(
         run()

@@ -16,7 +16,8 @@ pub fn in_range(version: &str, range: &str) -> Result<bool, Error> {
     let version = Version::parse(version).unwrap_or(Version::new(0, 0, 0));
     let mut any = false;
     for alternative in range.split("||") {
-        let (mut rest, mut all) = (alternative.trim(), true);
+        let mut rest = alternative.trim();
+        let mut all = true;
         loop {
             let (operator, after) = split_operator(rest);
             let (bound, after) = after.split_once(' ').unwrap_or((after, ""));

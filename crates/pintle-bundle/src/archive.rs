@@ -16,7 +16,7 @@ const MAX_ENTRIES: u64 = 10_000;
 /// Room for each entry's headers and padding. `tar` reads a long name into memory, so those need a bound too.
 const MAX_OVERHEAD_BYTES: u64 = MAX_ENTRIES * 4096;
 
-/// What no reader would take is refused.
+/// Refuses files that are past the limits of [`unpack`].
 pub(crate) fn pack(files: &Files) -> Result<Vec<u8>> {
     let mut archive = Builder::new(GzEncoder::new(Vec::new(), Compression::default()));
     let mut size = Size::default();

@@ -10,11 +10,11 @@ use pintle_value::Value;
 use crate::descriptor::{Descriptor, FILE_NAME};
 use crate::{Config, Files, Resource, documents};
 
-/// Its index agrees with its files, which hold only what a bundle may.
+/// The index always agrees with the files, and they hold only the kinds that a bundle may have.
 pub struct Bundle {
     pub files: Files,
     pub config: Config,
-    /// For its manifest.
+    /// The annotations of its OCI manifest.
     pub(crate) annotations: Value,
     documents: Vec<Value>,
 }
@@ -30,7 +30,9 @@ impl Bundle {
         let descriptor = descriptor.context(FILE_NAME)?.unwrap_or_default();
         let (resources, documents) = documents::index(&files)?.into_iter().unzip();
         let mut config = descriptor.config(resources).context(FILE_NAME)?;
-        if let (Some(created), "") = (created, config.created.as_str()) {
+        if let Some(created) = created
+            && config.created.is_empty()
+        {
             config.created = created.to_string();
         }
         let annotations = Value::object(
@@ -47,7 +49,7 @@ impl Bundle {
         })
     }
 
-    /// Puts together what a registry gave, if the index is that of these very files.
+    /// Makes a bundle of what was pulled from a registry. Fails unless the index describes exactly these files.
     pub(crate) fn verify(files: Files, config: Config, annotations: Value) -> Result<Self> {
         let (found, documents): (BTreeSet<_>, _) = documents::index(&files)?.into_iter().unzip();
         let listed: BTreeSet<_> = config
@@ -88,13 +90,13 @@ impl Bundle {
             annotations,
             documents,
         };
-        bundle.check_identities()?;
+        bundle.check_duplicates()?;
         Ok(bundle)
     }
 
-    /// What is asked of a bundle before it is pushed: it has no duplicates, and its exceptions are for its own policies.
+    /// Checks a bundle before it is pushed: it has no duplicates, and its exceptions are for its own policies.
     pub fn check(&self) -> Result<()> {
-        self.check_identities()?;
+        self.check_duplicates()?;
         let policies: BTreeSet<_> = self
             .documents
             .iter()
@@ -108,9 +110,9 @@ impl Bundle {
             for reference in exception["spec"]["policyRefs"].items() {
                 let kind = reference.kind();
                 let name = reference["name"].text();
-                let is_held = policies.contains(&(kind, name.rsplit('/').next().unwrap_or_default()));
+                let is_included = policies.contains(&(kind, name.rsplit('/').next().unwrap_or_default()));
                 ensure!(
-                    is_held,
+                    is_included,
                     "the exception {} names the {kind} {name}, which is not in the bundle",
                     exception.name()
                 );
@@ -119,7 +121,7 @@ impl Bundle {
         Ok(())
     }
 
-    fn check_identities(&self) -> Result<()> {
+    fn check_duplicates(&self) -> Result<()> {
         let mut seen = BTreeMap::new();
         for Resource {
             kind,

@@ -1,4 +1,4 @@
-//! The files of an artifact, and their place on disk.
+//! The files of an artifact, and how they are read from disk and written to it.
 
 use std::collections::BTreeMap;
 use std::fs;

@@ -4,6 +4,8 @@
 //! config. It holds only the CEL kinds. The earlier format has a layer for each policy, and holds every kind.
 //!
 //! Whatever is read from a registry is bounded in size, is checked against its index, and has only relative paths.
+//! The same files always give the same archive. Signatures are not checked, so a tag is trusted as far as its registry
+//! is. Calls to a registry block, and must not be made from async code.
 //!
 //! Internal to Pintle: this crate is not a stable API.
 

@@ -112,15 +112,13 @@ impl Registry {
     }
 
     /// `None` if the artifact has the earlier format.
-    pub fn bundle(
-        &self,
-        Artifact {
+    pub fn bundle(&self, artifact: &Artifact) -> Result<Option<Bundle>> {
+        let Artifact {
             pinned,
             manifest,
             config,
             ..
-        }: &Artifact,
-    ) -> Result<Option<Bundle>> {
+        } = artifact;
         let Some(config) = config else { return Ok(None) };
         let files = archive::unpack(&self.blob(pinned, &manifest["layers"][0])?)?;
         Bundle::verify(files, config.clone(), manifest["annotations"].clone()).map(Some)
@@ -129,14 +127,13 @@ impl Registry {
     /// The files of an artifact of either format.
     pub fn pull(&self, image: &Reference) -> Result<Files> {
         let artifact = self.artifact(image)?;
-        match self.bundle(&artifact)? {
-            Some(bundle) => Ok(bundle.files),
-            None => layers::files(
-                &self
-                    .runtime
-                    .block_on(self.session().pull(&artifact.pinned, layers::POLICY))?,
-            ),
+        if let Some(bundle) = self.bundle(&artifact)? {
+            return Ok(bundle.files);
         }
+        let pulled = self
+            .runtime
+            .block_on(self.session().pull(&artifact.pinned, layers::POLICY))?;
+        layers::files(&pulled)
     }
 
     fn blob(&self, image: &Reference, descriptor: &Value) -> Result<Vec<u8>> {

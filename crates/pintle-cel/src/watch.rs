@@ -40,7 +40,7 @@ pub enum Role {
     /// A run of `&&`, or `all`: each part of it that is false is a reason why it is.
     Conjunction,
     /// One turn of a loop. The span is that of the loop's variable, and the selection is the variable's value.
-    Turn,
+    Iteration,
     Other,
 }
 
@@ -109,7 +109,7 @@ impl<'a> Activation<'a> {
     fn observation(&self, watch: &'a Watch, outcome: Outcome<'a>, scope: &Scope<'_, 'a>) -> Observation<'a> {
         let Watch { node, site, span, role } = watch;
         let selection = match role {
-            Role::Turn => scope.get(0).ok().map(|element| (self.displayed(element), Path::root())),
+            Role::Iteration => scope.get(0).ok().map(|element| (self.displayed(element), Path::root())),
             _ => self.selection(node, scope),
         };
         let result = outcome.map(|value| self.displayed(value));

@@ -14,11 +14,14 @@ use crate::bindings::Bindings;
 use crate::global_context::GlobalContext;
 use crate::live::Waiting;
 use crate::look_ups::LookUps;
+use crate::metrics::policies::record_policy_changes;
 use crate::mirror::Charged;
 use crate::outbound::Outbound;
 use crate::policies::Loader;
 use crate::registries::Registries;
-use crate::{Budget, Client, Config, Discovery, Error, Events, Live, Metrics, Mirror, Packed, Policies, Query, types};
+use crate::{
+    Budget, Client, Config, Discovery, Error, Events, Live, Metrics, Mirror, Policies, Query, SerializedObject, types,
+};
 
 /// How long a policy that reads roles waits for them before it takes effect regardless.
 const BINDINGS_WAIT: Duration = Duration::from_secs(5);
@@ -74,7 +77,7 @@ impl Default for Options {
 }
 
 /// Gives each evaluation its world, in place of a [`Live`] one.
-pub trait Worlds: Send + Sync {
+pub trait WorldFactory: Send + Sync {
     fn world(&self) -> Box<dyn World + '_>;
 }
 
@@ -84,7 +87,7 @@ pub struct Cluster {
     client: Client,
     pub(crate) look_ups: Arc<LookUps>,
     pub(crate) shared: Arc<Shared>,
-    /// In a rehearsal, the discovery that also holds its worlds.
+    /// In a rehearsal, the discovery that also holds its [`WorldFactory`].
     rehearsed: Option<Arc<Discovery>>,
     _tasks: Arc<[AbortOnDropHandle<()>]>,
 }
@@ -98,7 +101,7 @@ pub(crate) struct Shared {
     config: watch::Sender<Arc<Config>>,
     ready: watch::Sender<bool>,
     /// These start when they are first needed.
-    namespaces: OnceLock<Mirror<Packed>>,
+    namespaces: OnceLock<Mirror<SerializedObject>>,
     bindings: OnceLock<Bindings>,
     config_maps: OnceLock<Mirror<Option<Charged>>>,
     global_context: OnceLock<GlobalContext>,
@@ -167,12 +170,13 @@ impl Cluster {
         }
     }
 
-    /// A view whose [`Cluster::evaluate`] runs in these worlds, on the caller's thread. It is for a rehearsal, in which
-    /// rules reach registries and services by other means than a server's, and files may stand for any type.
+    /// A view whose [`Cluster::evaluate`] runs in worlds from this factory, on the caller's thread. It is for a
+    /// rehearsal, in which rules reach registries and services by other means than a server's, and files may stand for
+    /// any type.
     #[must_use]
-    pub fn with_worlds(self, worlds: Arc<dyn Worlds>) -> Self {
+    pub fn with_world_factory(self, world_factory: Arc<dyn WorldFactory>) -> Self {
         Self {
-            rehearsed: Some(Arc::new(self.discovery().with_worlds(worlds))),
+            rehearsed: Some(Arc::new(self.discovery().with_world_factory(world_factory))),
             ..self
         }
     }
@@ -215,7 +219,7 @@ impl Cluster {
         self.shared.config.subscribe()
     }
 
-    pub fn namespaces(&self) -> &Mirror<Packed> {
+    pub fn namespaces(&self) -> &Mirror<SerializedObject> {
         self.shared.namespaces()
     }
 
@@ -258,8 +262,8 @@ impl Cluster {
         timeout: Duration,
         evaluation: impl FnOnce(&dyn World) -> T + Send + 'static,
     ) -> Result<T, Error> {
-        if let Some(worlds) = &self.discovery().worlds {
-            return Ok(evaluation(&*worlds.world()));
+        if let Some(world_factory) = &self.discovery().world_factory {
+            return Ok(evaluation(&*world_factory.world()));
         }
         let world = self.world(timeout);
         if world.waiting == Waiting::Never {
@@ -272,10 +276,16 @@ impl Cluster {
 }
 
 impl Shared {
-    pub(crate) fn namespaces(&self) -> &Mirror<Packed> {
+    pub(crate) fn namespaces(&self) -> &Mirror<SerializedObject> {
         self.lazily(&self.namespaces, |client| {
             let required = &self.options.budget.required;
-            Mirror::required(required, client, &types::namespaces(), Packed::new, Packed::bytes)
+            Mirror::required(
+                required,
+                client,
+                &types::namespaces(),
+                SerializedObject::new,
+                SerializedObject::bytes,
+            )
         })
     }
 
@@ -376,7 +386,7 @@ async fn follow(shared: Arc<Shared>) {
         };
         if let Some(set) = &update.set {
             shared.load_bindings_for(set).await;
-            shared.options.metrics.policies_changed(&shared.policies.current(), set);
+            record_policy_changes(&shared.options.metrics, &shared.policies.current(), set);
         }
         shared.policies.publish(update);
         shared.ready.send_replace(true);

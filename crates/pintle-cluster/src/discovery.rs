@@ -11,7 +11,7 @@ use tokio::sync::{Mutex, watch};
 use tokio::time::Instant;
 
 use crate::watch::Event;
-use crate::{Client, Error, Query, Worlds, types};
+use crate::{Client, Error, Query, WorldFactory, types};
 
 /// Aggregated APIs come and go without a CRD changing.
 const REFRESH_PERIOD: Duration = Duration::from_secs(30);
@@ -22,14 +22,14 @@ const MIN_INTERVAL: Duration = Duration::from_millis(100);
 
 /// One resource or subresource, in one version.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Served {
+pub struct ApiResource {
     pub api: ApiType,
     /// The kind of what is sent and received, such as `Scale` for `deployments/scale`.
     pub body: Gvk,
     verbs: Arc<[Str]>,
 }
 
-impl Served {
+impl ApiResource {
     pub fn supports(&self, verb: &str) -> bool {
         self.verbs.iter().any(|supported| supported == verb)
     }
@@ -39,13 +39,13 @@ impl Served {
 #[derive(Clone)]
 pub struct Discovery {
     client: Client,
-    served: watch::Sender<Arc<[Served]>>,
+    served: watch::Sender<Arc<[ApiResource]>>,
     /// When the last refresh began. Held during one.
     refreshed: Arc<Mutex<Option<Instant>>>,
     /// The schemas that have been asked for since a CRD last changed.
     schemas: Arc<parking_lot::Mutex<HashMap<ApiType, Option<Value>>>>,
     /// In a rehearsal, these are asked about an unknown type in place of the server.
-    pub(crate) worlds: Option<Arc<dyn Worlds>>,
+    pub(crate) world_factory: Option<Arc<dyn WorldFactory>>,
 }
 
 impl Discovery {
@@ -56,33 +56,33 @@ impl Discovery {
             served: watch::Sender::default(),
             refreshed: Arc::default(),
             schemas: Arc::default(),
-            worlds: None,
+            world_factory: None,
         }
     }
 
-    pub(crate) fn with_worlds(&self, worlds: Arc<dyn Worlds>) -> Self {
+    pub(crate) fn with_world_factory(&self, world_factory: Arc<dyn WorldFactory>) -> Self {
         Self {
-            worlds: Some(worlds),
+            world_factory: Some(world_factory),
             ..self.clone()
         }
     }
 
-    pub fn served(&self) -> Arc<[Served]> {
+    pub fn served(&self) -> Arc<[ApiResource]> {
         Arc::clone(&self.served.borrow())
     }
 
     /// Tells when the served types have changed.
-    pub fn subscribe(&self) -> watch::Receiver<Arc<[Served]>> {
+    pub fn subscribe(&self) -> watch::Receiver<Arc<[ApiResource]>> {
         self.served.subscribe()
     }
 
     /// The types that match, each in the most preferred version that does.
-    pub fn matching(&self, pattern: &TypePattern) -> Vec<Served> {
+    pub fn matching(&self, pattern: &TypePattern) -> Vec<ApiResource> {
         let served = self.served();
         let mut seen = HashSet::new();
         let matching = served.iter().filter(|served| pattern.matches(&served.api));
         matching
-            .filter(|Served { api, .. }| seen.insert((&api.group, &api.plural, &api.subresource)))
+            .filter(|ApiResource { api, .. }| seen.insert((&api.group, &api.plural, &api.subresource)))
             .cloned()
             .collect()
     }
@@ -98,8 +98,8 @@ impl Discovery {
         if !known.is_empty() {
             return Ok(known);
         }
-        if let Some(worlds) = &self.worlds {
-            return Ok(worlds.world().types(pattern)?);
+        if let Some(world_factory) = &self.world_factory {
+            return Ok(world_factory.world().types(pattern)?);
         }
         self.refresh().await?;
         Ok(self.types(pattern))
@@ -176,7 +176,7 @@ impl Discovery {
 }
 
 /// A version whose server is down keeps the types that it had, so that the webhooks for them stay.
-fn read(document: &Value, before: &[Served], served: &mut Vec<Served>) -> Result<(), Error> {
+fn read(document: &Value, before: &[ApiResource], served: &mut Vec<ApiResource>) -> Result<(), Error> {
     if document.kind() != "APIGroupDiscoveryList" {
         return Err(Error::Decode(
             "it has no aggregated discovery, which Kubernetes has had since 1.27".into(),
@@ -210,7 +210,7 @@ fn read(document: &Value, before: &[Served], served: &mut Vec<Served>) -> Result
                     let verbs = verb_lists.take(&verbs).unwrap_or(verbs);
                     verb_lists.insert(Arc::clone(&verbs));
                     let body = body(&entry["responseKind"], &api);
-                    served.push(Served {
+                    served.push(ApiResource {
                         api: api.with_subresource(entry["subresource"].text()),
                         body,
                         verbs,

@@ -39,11 +39,11 @@ pub mod watch;
 
 pub use budget::Budget;
 pub use client::{Client, Error, Query};
-pub use cluster::{Cluster, Options, Worlds};
+pub use cluster::{Cluster, Options, WorldFactory};
 pub use config::Config;
 pub use discovery::Discovery;
 pub use events::Events;
 pub use live::Live;
 pub use metrics::Metrics;
-pub use mirror::{Mirror, Packed};
+pub use mirror::{Mirror, SerializedObject};
 pub use policies::Policies;

@@ -182,7 +182,12 @@ impl World for Live {
         if let Some(known) = self.namespace.get().filter(|known| known.name() == name) {
             return Ok(known.clone());
         }
-        match self.cluster.namespaces().get("", name).map(|packed| packed.unpack()) {
+        match self
+            .cluster
+            .namespaces()
+            .get("", name)
+            .map(|serialized| serialized.unpack())
+        {
             Some(namespace) => {
                 self.namespace.get_or_init(|| namespace.clone());
                 Ok(namespace)

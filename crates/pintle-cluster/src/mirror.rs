@@ -43,9 +43,9 @@ impl<T> Clone for Mirror<T> {
 
 /// An object as JSON text, which takes a quarter of the memory.
 #[derive(Clone, PartialEq, Eq)]
-pub struct Packed(Arc<str>);
+pub struct SerializedObject(Arc<str>);
 
-impl Packed {
+impl SerializedObject {
     pub fn new(object: &Value) -> Self {
         Self(object.to_string().into())
     }

@@ -174,7 +174,9 @@ impl Loader {
             .flat_map(|kind| native(&format!("{kind}Binding")));
         let pending = Arc::<Mutex<Pending>>::default();
         let follow = |api: ApiType, namespace: &str| {
-            let (known, deletions, writes) = (known.clone(), Arc::clone(&pending), Arc::clone(&pending));
+            let known = known.clone();
+            let deletions = Arc::clone(&pending);
+            let writes = Arc::clone(&pending);
             let events = watch(&api, namespace).inspect(move |event| {
                 if let Event::Deleted(document) = event {
                     known.note_deletion(document);

@@ -28,7 +28,8 @@ impl Throttle {
 
     /// Takes a turn if one is free now.
     pub(crate) fn allows(&self) -> bool {
-        let (now, mut due) = (Instant::now(), self.due.lock());
+        let now = Instant::now();
+        let mut due = self.due.lock();
         let ahead = due.saturating_duration_since(now);
         if ahead <= self.burst {
             *due = now + ahead + self.interval;
@@ -56,7 +57,8 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn lets_a_burst_through_and_then_keeps_the_rate() {
-        let (throttle, start) = (Throttle::new(10.0, 3).unwrap(), Instant::now());
+        let throttle = Throttle::new(10.0, 3).unwrap();
+        let start = Instant::now();
         let mut times = Vec::new();
         for _ in 0..5 {
             throttle.wait().await;

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use pintle_policy::Place;
+use pintle_policy::SourcePath;
 use pintle_value::{Path, Str};
 
 pub(crate) type Result<T> = std::result::Result<T, Unsupported>;
@@ -23,9 +23,9 @@ pub(crate) fn unsupported<T>(reason: impl fmt::Display) -> Result<T> {
 }
 
 /// Gives a failure its place, unless it has a closer one.
-pub(crate) fn at<T>(place: &Place, result: Result<T>) -> Result<T> {
+pub(crate) fn at<T>(source_path: &SourcePath, result: Result<T>) -> Result<T> {
     result.map_err(|error| Unsupported {
-        path: error.path.or_else(|| place.path().cloned()),
+        path: error.path.or_else(|| source_path.path().cloned()),
         ..error
     })
 }

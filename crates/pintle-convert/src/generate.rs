@@ -1,7 +1,7 @@
 //! `generate` rules.
 
 use pintle_policy::Family;
-use pintle_policy::classic::generate::{Generation, Product};
+use pintle_policy::classic::generate::{GenerateTarget, Generation};
 use pintle_policy::classic::mutate::Address;
 use pintle_policy::classic::template::{Document, Template};
 use pintle_policy::matcher::Selector;
@@ -76,8 +76,10 @@ pub(crate) fn draft(
 /// Whether a clone gets another name than its source. Such a copy is built from the source's fields, and is told to
 /// stay when its policy is deleted, as clones do.
 fn renames_a_clone(rule: &Generation) -> bool {
-    let renames = |product: &Product| match product {
-        Product::Clone { address, name, .. } => name.literal().is_none() || address.name.literal() != name.literal(),
+    let renames = |product: &GenerateTarget| match product {
+        GenerateTarget::Clone { address, name, .. } => {
+            name.literal().is_none() || address.name.literal() != name.literal()
+        }
         _ => false,
     };
     match rule {
@@ -95,14 +97,14 @@ fn apply(namespace: &Expr, objects: Expr, scope: &Scope<'_>) -> Result<Expr> {
 }
 
 /// The call that generates the objects.
-fn generate_call(product: &Product, scope: &Scope<'_>) -> Result<Expr> {
+fn generate_call(product: &GenerateTarget, scope: &Scope<'_>) -> Result<Expr> {
     let text = |template: &Template| scope.text(template).map(|text| text.value);
     match product {
-        Product::Data { address, data } => {
+        GenerateTarget::Data { address, data } => {
             let object = data_object(address, data, scope)?.named("downstream");
             apply(&text(&address.namespace)?, Expr::list([object]), scope)
         }
-        Product::Clone {
+        GenerateTarget::Clone {
             address,
             namespace: from,
             name: original,
@@ -124,7 +126,7 @@ fn generate_call(product: &Product, scope: &Scope<'_>) -> Result<Expr> {
             };
             Ok(is_source.or_else(&apply(&namespace, Expr::list([copy]), scope)?))
         }
-        Product::CloneList {
+        GenerateTarget::CloneList {
             into,
             from,
             kinds,

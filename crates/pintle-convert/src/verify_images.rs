@@ -49,23 +49,23 @@ pub(crate) fn drafts(
 }
 
 fn body(check: &ImageCheck) -> Result<Vec<(&'static str, DraftValue)>> {
-    let Prepared::Ready(Ok(demands)) = &check.demands else {
+    let Prepared::Ready(Ok(required_signatures)) = &check.required_signatures else {
         return unsupported("the attestors have a variable");
     };
     if check.denial.is_some() || check.predicates.iter().any(|(_, conditions)| !conditions.is_empty()) {
         return unsupported("conditions on attestations are not converted");
     }
-    if !check.skipped.is_empty() || demands.is_empty() {
+    if !check.skipped.is_empty() || required_signatures.is_empty() {
         return unsupported("an ImageValidatingPolicy needs an attestor, and cannot skip images that it matches");
     }
     let image = Var::new("reference");
     let mut attestors = Vec::new();
     let mut attestations = Vec::new();
     let mut tests = Vec::new();
-    for quorum in &demands.signatures {
+    for quorum in &required_signatures.signatures {
         tests.push(is_met(quorum, &[image.expr()], &mut attestors)?);
     }
-    for (predicate_type, quorums) in &demands.attestations {
+    for (predicate_type, quorums) in &required_signatures.attestations {
         let name = format!("attestation{}", attestations.len() + 1);
         for quorum in quorums {
             tests.push(is_met(
@@ -94,7 +94,7 @@ fn body(check: &ImageCheck) -> Result<Vec<(&'static str, DraftValue)>> {
     ];
     let requirements =
         json!({"mutateDigest": check.mutate_digest, "verifyDigest": check.verify_digest, "required": check.required});
-    let access = &demands.access;
+    let access = &required_signatures.access;
     let credentials = without_empty(
         &json!({"secrets": access.secrets, "providers": access.providers, "allowInsecureRegistry": access.insecure}),
     );

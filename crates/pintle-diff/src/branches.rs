@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use pintle_engine::trace::{Course, Kind, Step};
+use pintle_engine::trace::{Kind, RuleTrace, Step};
 use pintle_policy::Id;
 use pintle_value::Path;
 
@@ -28,7 +28,7 @@ pub struct Branches {
 
 /// Which branches one case has taken.
 #[derive(Default)]
-pub(crate) struct Novelty {
+pub(crate) struct CaseCoverage {
     pub(crate) has_new_branch: bool,
     /// The same for cases that take the same branches.
     pub(crate) signature: u64,
@@ -56,32 +56,32 @@ impl Branches {
         )
     }
 
-    pub(crate) fn record(&mut self, courses: &[Course], novelty: &mut Novelty) {
+    pub(crate) fn record(&mut self, rule_traces: &[RuleTrace], case_coverage: &mut CaseCoverage) {
         let mut taken = Vec::new();
-        for course in courses {
-            course
+        for rule_trace in rule_traces {
+            rule_trace
                 .steps
                 .iter()
-                .for_each(|step| self.step(step, &Path::root(), course, novelty, &mut taken));
+                .for_each(|step| self.step(step, &Path::root(), rule_trace, case_coverage, &mut taken));
         }
         taken.sort_unstable();
         taken.dedup();
-        novelty.progress += taken.iter().filter(|(_, holds)| *holds).count();
-        novelty.signature = hash((novelty.signature, taken));
+        case_coverage.progress += taken.iter().filter(|(_, holds)| *holds).count();
+        case_coverage.signature = hash((case_coverage.signature, taken));
     }
 
     fn step(
         &mut self,
         step: &Step,
         outer: &Path,
-        course: &Course,
-        novelty: &mut Novelty,
+        rule_trace: &RuleTrace,
+        case_coverage: &mut CaseCoverage,
         taken: &mut Vec<(usize, bool)>,
     ) {
         let path = step.at.as_ref().unwrap_or(outer);
         step.steps
             .iter()
-            .for_each(|inner| self.step(inner, path, course, novelty, taken));
+            .for_each(|inner| self.step(inner, path, rule_trace, case_coverage, taken));
         let text = match step.kind {
             Kind::Condition | Kind::Leaf | Kind::Anchor | Kind::Cel | Kind::Match | Kind::Exception(_) => "",
             Kind::Expression | Kind::Conjunction | Kind::Clause | Kind::Finding => &step.text,
@@ -89,10 +89,10 @@ impl Branches {
         };
         let Some(holds) = step.holds else { return };
         // A rule that autogen derives has the branches of its original, and has moved the text of its expressions.
-        if course.entry.rule.derived && matches!(step.kind, Kind::Expression | Kind::Conjunction) {
+        if rule_trace.entry.rule.derived && matches!(step.kind, Kind::Expression | Kind::Conjunction) {
             return;
         }
-        let policy = &course.entry.policy.id;
+        let policy = &rule_trace.entry.policy.id;
         let position = *self
             .positions
             .entry(hash((policy.name.as_str(), path, text)))
@@ -112,7 +112,7 @@ impl Branches {
             .get_mut(position)
             .and_then(|(branch, _)| branch.outcomes.get_mut(usize::from(holds)))
         {
-            novelty.has_new_branch |= !std::mem::replace(seen, true);
+            case_coverage.has_new_branch |= !std::mem::replace(seen, true);
         }
         taken.push((position, holds));
     }

@@ -121,7 +121,7 @@ pub(crate) fn between(old: &Observation, new: &Observation) -> Result<Option<Tol
 
 /// Whether one side lets an update through for a reason that the other side, which is all CEL, cannot express.
 fn only_classic_allows(classic: &Observation, other: &Observation) -> bool {
-    if other.has_classic_policy {
+    if other.can_excuse_updates {
         return false;
     }
     let keeps_violation =

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use pintle_engine::trace::Course;
-use pintle_engine::{Effect, Outcome, Reason, Request, Stage, Status, Terms, admit, evaluate};
+use pintle_engine::trace::RuleTrace;
+use pintle_engine::{AdmissionOptions, Effect, Outcome, Reason, Request, Stage, Status, admit, evaluate};
 use pintle_policy::matcher::{ApiType, Operation};
 use pintle_policy::{Action, Entry, Phase};
 use pintle_value::{Str, Value, format_str};
@@ -26,7 +26,7 @@ pub struct Observation {
     pub is_deleted: bool,
     /// The settings that one request cannot show at work: which objects are synchronized, and when and how it deletes.
     pub settings: BTreeSet<Str>,
-    pub(crate) has_classic_policy: bool,
+    pub(crate) can_excuse_updates: bool,
     /// Whether an update was let through because the old object had the same failure.
     pub(crate) allows_existing_violation: bool,
     /// Whether an update keeps an image, which a classic rule then does not verify or pin again.
@@ -36,7 +36,7 @@ pub struct Observation {
 pub(crate) struct Run {
     pub(crate) observation: Observation,
     /// The trace of each rule that was evaluated.
-    pub(crate) courses: Vec<Course>,
+    pub(crate) rule_traces: Vec<RuleTrace>,
     /// For each look-up that found nothing, the plural and an object that it would have found.
     pub(crate) missed: Vec<(Str, Value)>,
 }
@@ -64,7 +64,11 @@ pub(crate) fn run(side: &Side, case: &Case, request: &Request, known: &[ApiType]
     };
     let mut observation = Observation {
         object: request.object().clone(),
-        has_classic_policy: side.set.policies().iter().any(|policy| policy.id.kind.is_classic()),
+        can_excuse_updates: side
+            .set
+            .policies()
+            .iter()
+            .any(|policy| policy.id.kind.can_excuse_updates()),
         ..Observation::default()
     };
     let outcomes = if case.operation() == EXISTING {
@@ -75,7 +79,7 @@ pub(crate) fn run(side: &Side, case: &Case, request: &Request, known: &[ApiType]
         if matches!(request.operation(), Operation::Delete | Operation::Connect) {
             request.stage = Stage::Validating;
         }
-        let decision = admit(&side.set, &request, &Terms::default(), &world);
+        let decision = admit(&side.set, &request, &AdmissionOptions::default(), &world);
         observation.is_refused = !decision.is_allowed();
         observation.is_warned = decision.warnings().next().is_some();
         observation.object = without_verification_annotation(decision.object);
@@ -96,7 +100,7 @@ pub(crate) fn run(side: &Side, case: &Case, request: &Request, known: &[ApiType]
     }
     Run {
         observation,
-        courses: world.trace.take(),
+        rule_traces: world.trace.take(),
         missed: world.missed.take(),
     }
 }
@@ -105,7 +109,7 @@ impl Observation {
     fn add_checks(&mut self, outcomes: &[Outcome], request: &Request) {
         for outcome in outcomes {
             self.allows_existing_violation |= outcome.verdict.reason == Some(Reason::ExistingViolation);
-            if outcome.rule.action.phase() == Phase::VerifyImages && outcome.policy.id.kind.is_classic() {
+            if outcome.rule.action.phase() == Phase::VerifyImages && outcome.policy.id.kind.can_excuse_updates() {
                 let old_images = images(request.old_object());
                 self.keeps_image = images(request.object()).iter().any(|image| old_images.contains(image));
             }
@@ -120,10 +124,8 @@ impl Observation {
             && outcome.status() == Status::Pass
         {
             self.is_deleted = true;
-            self.settings.insert(format_str!(
-                "schedule: {}",
-                outcome.policy.source["spec"]["schedule"].text()
-            ));
+            self.settings
+                .insert(format_str!("schedule: {}", outcome.policy.written_schedule()));
             if let Some(propagation) = &deletion.propagation {
                 self.settings
                     .insert(format_str!("deletionPropagationPolicy: {propagation}"));
@@ -185,7 +187,7 @@ fn runs_in_background(entry: &Entry, case: &Case) -> bool {
     };
     match (&entry.rule.action, case.operation()) {
         (Action::Validate(_), _) => entry.policy.settings.background,
-        (Action::MutateExisting(retrofit), EXISTING) => retrofit.on_policy_update,
+        (Action::MutateExisting(mutation), EXISTING) => mutation.on_policy_update,
         (Action::Generate(generation), EXISTING) => generation.existing,
         (Action::Delete(_), operation) => operation == EXISTING,
         (_, "DELETE") => names_deletes(),

@@ -6,7 +6,7 @@
 
 use std::collections::HashSet;
 
-use pintle_engine::trace::Course;
+use pintle_engine::trace::RuleTrace;
 use pintle_engine::{Effect, Reason, Status};
 use pintle_policy::{Id, Phase, Policy, Rule};
 use pintle_value::{Str, Value};
@@ -49,26 +49,30 @@ pub(crate) struct Activity {
 
 impl Activity {
     /// Records what the rules did with one request.
-    pub(crate) fn record(&mut self, courses: &[Course]) {
-        let has = |course: &Course, status| course.verdicts.iter().any(|verdict| verdict.status == status);
-        let objects = |course: &Course| has(course, Status::Fail) || has(course, Status::Error);
-        let key_of = |course: &Course| key(&course.entry.policy, &course.entry.rule);
-        let objecting: HashSet<_> = courses.iter().filter(|course| objects(course)).map(key_of).collect();
-        for course in courses.iter().filter(|course| course.matched) {
-            let is_excused = course
+    pub(crate) fn record(&mut self, rule_traces: &[RuleTrace]) {
+        let has = |rule_trace: &RuleTrace, status| rule_trace.verdicts.iter().any(|verdict| verdict.status == status);
+        let objects = |rule_trace: &RuleTrace| has(rule_trace, Status::Fail) || has(rule_trace, Status::Error);
+        let key_of = |rule_trace: &RuleTrace| key(&rule_trace.entry.policy, &rule_trace.entry.rule);
+        let failing: HashSet<_> = rule_traces
+            .iter()
+            .filter(|rule_trace| objects(rule_trace))
+            .map(key_of)
+            .collect();
+        for rule_trace in rule_traces.iter().filter(|rule_trace| rule_trace.matched) {
+            let is_excused = rule_trace
                 .verdicts
                 .iter()
                 .any(|it| it.reason == Some(Reason::ExistingViolation));
-            if has(course, Status::Fail) {
-                self.failed.insert(key_of(course));
-                if objecting.len() == 1 {
-                    self.failed_alone.insert(key_of(course));
+            if has(rule_trace, Status::Fail) {
+                self.failed.insert(key_of(rule_trace));
+                if failing.len() == 1 {
+                    self.failed_alone.insert(key_of(rule_trace));
                 }
-            } else if !objects(course) && !is_excused {
-                self.passed.insert(key_of(course));
+            } else if !objects(rule_trace) && !is_excused {
+                self.passed.insert(key_of(rule_trace));
             }
-            if has_effect(course) {
-                self.acted.insert(key_of(course));
+            if has_effect(rule_trace) {
+                self.acted.insert(key_of(rule_trace));
             }
         }
     }
@@ -97,7 +101,7 @@ impl Activity {
     pub(crate) fn unchecked(&self, side: &Side, other: &Side) -> Vec<UncheckedRule> {
         let mut unchecked = Vec::new();
         for policy in side.set.policies() {
-            let is_same = |it: &Policy| it.id == policy.id && it.source["spec"] == policy.source["spec"];
+            let is_same = |it: &Policy| it.id == policy.id && it.has_same_spec(policy);
             if other.set.policies().iter().any(|it| is_same(it)) {
                 continue;
             }
@@ -115,11 +119,11 @@ impl Activity {
     }
 }
 
-fn has_effect(course: &Course) -> bool {
-    course.verdicts.iter().any(|verdict| match &verdict.effect {
-        Effect::Patched(after) => after != course.request.object(),
+fn has_effect(rule_trace: &RuleTrace) -> bool {
+    rule_trace.verdicts.iter().any(|verdict| match &verdict.effect {
+        Effect::Patched(after) => after != rule_trace.request.object(),
         Effect::Target(target) => target.after != target.before,
-        Effect::None => course.entry.rule.action.phase() == Phase::Delete && verdict.status == Status::Pass,
+        Effect::None => rule_trace.entry.rule.action.phase() == Phase::Delete && verdict.status == Status::Pass,
         effect => !effect.generated().is_empty(),
     })
 }

@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use jiff::Timestamp;
 use pintle_engine::trace::Trace;
 use pintle_engine::world::{
-    ApiPath, Error, Finding, HttpAnswer, HttpCall, Names, Options, Roles, Subject, Verification,
+    ApiPath, Error, Finding, HttpAnswer, HttpCall, Names, Options, Roles, SignedArtifact, Verification,
 };
 use pintle_engine::{Request, World};
 use pintle_policy::matcher::{ApiType, Selector, TypePattern};
@@ -254,7 +254,7 @@ impl World for CaseWorld<'_> {
             _ if !self.case.document["signatures"].items().iter().any(is_by_signer) => {
                 Finding::Refused("not signed".into())
             }
-            Subject::Statements(_, ty) | Subject::Referrers(_, ty) => {
+            SignedArtifact::Statements(_, ty) | SignedArtifact::Referrers(_, ty) => {
                 Finding::Verified(json!([{"predicateType": ty, "predicate": {}}]))
             }
             _ => Finding::Verified(json!([])),

@@ -18,7 +18,7 @@ const GARBAGE_COLLECTORS: [&str; 2] = [
 
 /// The settings of the installation that affect a decision.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Terms<'a> {
+pub struct AdmissionOptions<'a> {
     pub rules: Rules,
     /// The user as which background work writes.
     pub background_user: Option<&'a str>,
@@ -107,10 +107,10 @@ impl Decision<'_> {
 pub fn admit<'a>(
     policies: &'a PolicySet,
     request: &Request,
-    terms: &Terms<'_>,
+    admission_options: &AdmissionOptions<'_>,
     evaluator: &(impl Evaluator + ?Sized),
 ) -> Decision<'a> {
-    if terms.protects(request) {
+    if admission_options.protects(request) {
         return Decision {
             object: request.object().clone(),
             is_protected: true,
@@ -121,14 +121,14 @@ pub fn admit<'a>(
         Stage::Mutating | Stage::Whole => [Phase::Mutate, Phase::VerifyImages],
         Stage::Validating => [Phase::VerifyImages, Phase::Validate],
     };
-    let (mut rules, mut deferred) = terms.select(policies, request, &phases);
+    let (mut rules, mut deferred) = admission_options.select(policies, request, &phases);
     let Evaluation {
         mut object,
         mut outcomes,
     } = evaluator.evaluate(&rules, request);
     if request.stage == Stage::Whole {
         let mutated = request.clone().mutated(object, &outcomes);
-        let (checks, audits) = terms.select(policies, &mutated, &[Phase::Validate]);
+        let (checks, audits) = admission_options.select(policies, &mutated, &[Phase::Validate]);
         outcomes.extend(evaluator.evaluate(&checks, &mutated).outcomes);
         rules.extend(checks);
         deferred.extend(audits);
@@ -140,7 +140,7 @@ pub fn admit<'a>(
         if !outcome.policy.settings.admission {
             continue;
         }
-        if terms.refuses(outcome, request.stage) {
+        if admission_options.refuses(outcome, request.stage) {
             refusals.push(position);
         } else if warns(outcome, request.stage) {
             warnings.push(position);
@@ -157,7 +157,7 @@ pub fn admit<'a>(
     }
 }
 
-impl Terms<'_> {
+impl AdmissionOptions<'_> {
     /// The rules of these phases to evaluate now, and those to defer.
     pub fn select<'a>(
         &self,

@@ -4,7 +4,7 @@ use pintle_policy::{Entry, FailurePolicy};
 use smallvec::SmallVec;
 
 use crate::trace::Tracer;
-use crate::world::Outside;
+use crate::world::PolicyAccess;
 use crate::{Request, Verdict};
 
 /// What a front end is given to run one rule that has matched.
@@ -13,7 +13,7 @@ pub(crate) struct Context<'a> {
     pub(crate) entry: &'a Entry,
     /// With the changes of earlier rules in its object.
     pub(crate) request: &'a Request,
-    pub(crate) outside: Outside<'a>,
+    pub(crate) policy_access: PolicyAccess<'a>,
     /// Whether to stop with `pass` once the rule's conditions and exceptions have let the request through.
     pub(crate) probing: bool,
     pub(crate) trace: Tracer<'a>,

@@ -37,9 +37,11 @@ impl Exemption {
         let mut fault = None;
         for exception in cx.entry.exceptions.candidates(address()) {
             let in_force = (exception.background || cx.request.origin != Origin::Existing)
-                && exception.expires.is_none_or(|expiry| cx.outside.world().now() < expiry);
+                && exception
+                    .expires
+                    .is_none_or(|expiry| cx.policy_access.world().now() < expiry);
             let Some(guard) = &exception.guard else { continue };
-            let matches = || matching::matches(&exception.matcher, cx.request, cx.outside.world());
+            let matches = || matching::matches(&exception.matcher, cx.request, cx.policy_access.world());
             let applies = || Ok(in_force && matches()? && holds(exception, guard)?);
             match cx.trace.exception((cx, exception), in_force, applies) {
                 Ok(true) => found.push(Arc::clone(exception)),

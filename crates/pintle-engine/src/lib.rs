@@ -35,7 +35,7 @@ pub mod trace;
 pub mod world;
 mod writes;
 
-pub use admit::{Decision, Evaluator, Rules, Terms, admit};
+pub use admit::{AdmissionOptions, Decision, Evaluator, Rules, admit};
 pub use matching::matches;
 pub use outcome::{Effect, Generated, Outcome, PartlyGenerated, Status, Target, Verdict, Violation};
 pub use pipeline::{Evaluation, evaluate, probe};

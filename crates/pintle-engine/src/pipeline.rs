@@ -10,7 +10,7 @@ use smallvec::smallvec;
 use crate::context::{Context, Verdicts};
 use crate::secrecy::Tracker;
 use crate::trace::Tracer;
-use crate::world::{Error, Memory, Outside, World};
+use crate::world::{Error, EvaluationCache, PolicyAccess, World};
 use crate::{Effect, Outcome, Reason, Request, Status, Verdict, cel, classic, images, matches, writes};
 
 /// What a run of rules came to.
@@ -38,7 +38,7 @@ pub fn probe<'a>(rules: impl IntoIterator<Item = &'a Entry>, request: &Request, 
 }
 
 fn run(rules: &mut dyn Iterator<Item = &Entry>, request: &Request, world: &dyn World, probing: bool) -> Evaluation {
-    let memory = Memory::default();
+    let cache = EvaluationCache::default();
     let trace = Tracer(world.trace());
     let mut tracker = Tracker::new(request);
     let mut request = Cow::Borrowed(request);
@@ -48,16 +48,16 @@ fn run(rules: &mut dyn Iterator<Item = &Entry>, request: &Request, world: &dyn W
         if finished.is_some_and(|policy| Arc::ptr_eq(policy, &entry.policy)) {
             continue;
         }
-        let outside = Outside::new(world, &memory, entry);
+        let policy_access = PolicyAccess::new(world, &cache, entry);
         let cx = Context {
             entry,
             request: &request,
-            outside,
+            policy_access,
             probing,
             trace,
         };
         let (actions, verdicts) = trace.rule(cx, || run_rule(cx));
-        let secrecy = tracker.after_rule(entry, memory.reads.take(), &verdicts);
+        let secrecy = tracker.after_rule(entry, cache.reads.take(), &verdicts);
         trace.with(|trace| trace.set_secrecy(&secrecy));
         for mut verdict in verdicts {
             verdict.refuse_renamed_target();
@@ -77,7 +77,7 @@ fn run(rules: &mut dyn Iterator<Item = &Entry>, request: &Request, world: &dyn W
             });
         }
     }
-    let object = images::annotate(&request, world, &memory);
+    let object = images::annotate(&request, world, &cache);
     Evaluation { object, outcomes }
 }
 
@@ -112,7 +112,7 @@ pub(crate) fn run_rule(cx: Context<'_>) -> (Actions, Verdicts) {
 /// The rule's failure actions for this request, after overrides. `None` if the rule does not match.
 pub(crate) fn select(cx: Context<'_>, declared: Actions) -> Result<Option<Actions>, Error> {
     let Entry { policy, rule, .. } = cx.entry;
-    let world = cx.outside.world();
+    let world = cx.policy_access.world();
     let is_in_scope = policy.id.namespace.is_empty() || policy.id.namespace == cx.request.namespace();
     if !is_in_scope || !matches(&rule.matcher, cx.request, world)? {
         return Ok(None);

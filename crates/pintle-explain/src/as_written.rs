@@ -26,7 +26,8 @@ pub(crate) fn undo_autogen(entry: &Entry, lines: &mut Vec<Line>) {
             .any(|step| is_about_kind(step) && step.holds == Some(false))
     };
     // A classic rule keeps its filters, while a CEL policy gets a resource rule for each group of controllers.
-    let is_multiplied = |line: &Line| !entry.policy.id.kind.is_classic() && line.text.starts_with("resourceRules[");
+    let is_multiplied =
+        |line: &Line| entry.policy.id.kind.matches_by_resource_rules() && line.text.starts_with("resourceRules[");
     if lines.iter().any(|line| is_multiplied(line) && !is_for_others(line)) {
         lines.retain(|line| !(is_multiplied(line) && is_for_others(line)));
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use pintle_policy::{Entry, Exception, Guard};
+use pintle_policy::{Entry, Exception};
 use pintle_value::Path;
 
 use crate::lines::{Line, LineKind};
@@ -12,7 +12,7 @@ use crate::locations::Documents;
 pub(crate) fn partial_note(exception: &Exception, entry: &Entry) -> Option<&'static str> {
     if !exception.partial {
         None
-    } else if matches!(exception.guard, Some(Guard::Classic(_))) {
+    } else if exception.lists_pod_security_controls() {
         Some("only to what its podSecurity lists")
     } else if entry.policy.reads_exception_allowances() {
         Some("it only fills exceptions.allowedImages and allowedValues, and the rule still runs")

@@ -2,10 +2,10 @@
 
 use anyhow::{Context, anyhow};
 use pintle_api::near_miss;
-use pintle_engine::trace::{Course, Trace};
+use pintle_engine::trace::{RuleTrace, Trace};
 use pintle_engine::{Origin as RequestOrigin, Outcome, Request};
 use pintle_files::{Diagnostic, Diagnostics, Manifest, Origin, Source};
-use pintle_offline::Scene;
+use pintle_offline::OfflineCluster;
 use pintle_policy::matcher::{ApiType, Payload, TypePattern};
 use pintle_policy::{PolicySet, Reads};
 use pintle_value::{Path, Value};
@@ -21,20 +21,20 @@ pub struct Input {
 
 /// The trace of each rule for one input, and the outcomes that would refuse it.
 pub struct Run {
-    pub courses: Vec<Course>,
+    pub rule_traces: Vec<RuleTrace>,
     pub refusals: Vec<Outcome>,
 }
 
 impl Input {
     /// The objects and the saved AdmissionReviews in a file.
-    pub fn read(source: &Source, scene: &Scene, found: &mut Diagnostics) -> Vec<Self> {
+    pub fn read(source: &Source, offline: &OfflineCluster, found: &mut Diagnostics) -> Vec<Self> {
         let mut inputs = Vec::new();
         for manifest in source.objects(found) {
             if manifest.value.kind() == "AdmissionReview" {
-                inputs.extend(found.keep(review(&manifest, scene)));
+                inputs.extend(found.keep(review(&manifest, offline)));
             } else {
-                found.extend(scene.types.check_spelling(&manifest));
-                let object = scene.types.place(manifest.value);
+                found.extend(offline.types.check_spelling(&manifest));
+                let object = offline.types.with_default_namespace(manifest.value);
                 inputs.push(Self::object(object, Some(manifest.origin)));
             }
         }
@@ -59,39 +59,40 @@ impl Input {
         }
     }
 
-    /// The object `KIND/NAME` of the scene's cluster.
-    pub fn stored(name: &str, namespace: &str, scene: &Scene) -> anyhow::Result<Self> {
-        let object = stored(name, namespace, scene).with_context(|| format!("cannot read {name}"))?;
+    /// The object `KIND/NAME` of the connected cluster.
+    pub fn stored(name: &str, namespace: &str, offline: &OfflineCluster) -> anyhow::Result<Self> {
+        let object = stored(name, namespace, offline).with_context(|| format!("cannot read {name}"))?;
         Ok(Self::object(object, None))
     }
 
-    /// Evaluates it in a scene that has a trace. Unless `has_user`, the roles of a review's user come from the cluster.
-    pub fn run(&self, scene: &mut Scene, policies: &PolicySet, has_user: bool) -> anyhow::Result<Run> {
+    /// Evaluates it in an [`OfflineCluster`] that has a trace. Unless `has_user`, the roles of a review's user come
+    /// from the cluster.
+    pub fn run(&self, offline: &mut OfflineCluster, policies: &PolicySet, has_user: bool) -> anyhow::Result<Run> {
         let reads_roles = policies
             .entries()
             .iter()
             .any(|entry| entry.reads.contains(Reads::ROLES));
         if reads_roles
             && !has_user
-            && let Some(cluster) = &scene.cluster
+            && let Some(cluster) = &offline.cluster
         {
             let user = self.request.as_ref().map_or(Value::NULL, Request::user);
             let bound = cluster.roles(user).context("cannot read the user's roles")?;
-            scene.user.roles = bound.roles;
-            scene.user.cluster_roles = bound.cluster_roles;
+            offline.user.roles = bound.roles;
+            offline.user.cluster_roles = bound.cluster_roles;
         }
-        let judgement = match &self.request {
-            Some(request) => scene.judge_request(policies, request.clone()),
-            None => scene.judge(policies, &self.object, None),
+        let object_results = match &self.request {
+            Some(request) => offline.evaluate_request(policies, request.clone()),
+            None => offline.evaluate_object(policies, &self.object, None),
         };
         Ok(Run {
-            courses: scene.trace.iter().flat_map(Trace::take).collect(),
-            refusals: judgement.refusals,
+            rule_traces: offline.trace.iter().flat_map(Trace::take).collect(),
+            refusals: object_results.refusals,
         })
     }
 }
 
-fn review(manifest: &Manifest, scene: &Scene) -> Result<Input, Box<Diagnostic>> {
+fn review(manifest: &Manifest, offline: &OfflineCluster) -> Result<Input, Box<Diagnostic>> {
     let path = Path::root().key("request");
     let refuse = |error| {
         manifest
@@ -102,7 +103,7 @@ fn review(manifest: &Manifest, scene: &Scene) -> Result<Input, Box<Diagnostic>> 
     // For a subresource, a review names only the kind of its body.
     let api = request.api();
     let parent = TypePattern::plural(&api.api_version(), &api.plural);
-    if let Some(parent) = scene
+    if let Some(parent) = offline
         .types
         .all()
         .find(|known| !api.subresource.is_empty() && parent.matches(known))
@@ -123,7 +124,7 @@ fn review(manifest: &Manifest, scene: &Scene) -> Result<Input, Box<Diagnostic>> 
 }
 
 /// Reads `KIND/NAME`, where the kind may be in any case, plural, and followed by `.GROUP`.
-fn stored(written: &str, namespace: &str, scene: &Scene) -> anyhow::Result<Value> {
+fn stored(written: &str, namespace: &str, offline: &OfflineCluster) -> anyhow::Result<Value> {
     let (kind, name) = written
         .split_once('/')
         .filter(|(_, name)| !name.is_empty())
@@ -137,15 +138,15 @@ fn stored(written: &str, namespace: &str, scene: &Scene) -> anyhow::Result<Value
             .any(|name| name.eq_ignore_ascii_case(kind))
             && group.is_none_or(|group| api.group == group)
     };
-    let api = scene.types.all().find(is_meant).ok_or_else(|| {
-        let hint = near_miss(kind, scene.types.all().map(|api| api.plural.as_str()));
+    let api = offline.types.all().find(is_meant).ok_or_else(|| {
+        let hint = near_miss(kind, offline.types.all().map(|api| api.plural.as_str()));
         anyhow!(
             "the cluster has no such kind{}",
             hint.map(|it| format!("; did you mean {it:?}?")).unwrap_or_default()
         )
     })?;
     let namespace = if api.namespaced { namespace } else { "" };
-    let object = scene
+    let object = offline
         .cluster
         .as_ref()
         .context("there is no cluster")?

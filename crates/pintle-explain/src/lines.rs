@@ -1,6 +1,6 @@
 //! A rule's steps as the user gets them: masked, placed in files, and with each said once.
 
-use pintle_engine::trace::{Course, Kind, Step};
+use pintle_engine::trace::{Kind, RuleTrace, Step};
 use pintle_value::{Path, Step as Segment, Value};
 use serde::Serialize;
 
@@ -67,7 +67,7 @@ pub struct Violation {
 
 /// Turns the steps of one rule into lines, and collects its violations.
 pub(crate) struct LineBuilder<'a> {
-    pub(crate) course: &'a Course,
+    pub(crate) rule_trace: &'a RuleTrace,
     pub(crate) documents: &'a Documents<'a>,
     pub(crate) policy: &'a Document<'a>,
     pub(crate) resource: &'a Document<'a>,
@@ -86,22 +86,22 @@ struct Enclosing<'a> {
 
 impl LineBuilder<'_> {
     pub(crate) fn lines(&mut self) -> Vec<Line> {
-        let course = self.course;
+        let rule_trace = self.rule_trace;
         let mut lines = self.list(
-            &course.steps,
+            &rule_trace.steps,
             Enclosing {
                 document: self.policy,
                 expression: "",
                 field: None,
             },
         );
-        if course.entry.rule.derived {
-            as_written::undo_autogen(&course.entry, &mut lines);
+        if rule_trace.entry.rule.derived {
+            as_written::undo_autogen(&rule_trace.entry, &mut lines);
         }
         if self.violations.is_some() {
-            lines.extend(exceptions::for_other_rules(&course.entry, self.documents));
+            lines.extend(exceptions::for_other_rules(&rule_trace.entry, self.documents));
         }
-        if course.matched && !course.is_cut {
+        if rule_trace.matched && !rule_trace.is_cut {
             lines.extend(self.unread());
         }
         lines
@@ -109,7 +109,7 @@ impl LineBuilder<'_> {
 
     /// Variables are computed when they are first read, so one that is never read has no value.
     fn unread(&self) -> Vec<Line> {
-        let rule = self.course.entry.policy.path_of(&self.course.entry.rule);
+        let rule = self.rule_trace.entry.policy.path_of(&self.rule_trace.entry.rule);
         let lists = [
             rule.key("context"),
             rule.key("variables"),
@@ -120,7 +120,7 @@ impl LineBuilder<'_> {
             .iter()
             .flat_map(|list| (0..count(list)).map(|index| list.index(index)));
         let read = || {
-            self.course
+            self.rule_trace
                 .steps
                 .iter()
                 .flat_map(Step::walk)
@@ -143,7 +143,11 @@ impl LineBuilder<'_> {
         let mut list = None;
         let mut elements = Vec::new();
         // After a check has failed, a rule reads variables only for its message, unless it has report properties.
-        let is_plain = self.course.verdicts.iter().all(|verdict| verdict.properties.is_empty());
+        let is_plain = self
+            .rule_trace
+            .verdicts
+            .iter()
+            .all(|verdict| verdict.properties.is_empty());
         let mut has_failed = false;
         for step in steps {
             let is_implied = as_written::is_implied(step, enclosing.document.value);
@@ -152,7 +156,8 @@ impl LineBuilder<'_> {
             }
             let mut field = step.field.clone();
             if let (Kind::Element, Some(element)) = (&step.kind, &step.value) {
-                field = field.or_else(|| locations::element(self.course.request.subject(), list?, &elements, element));
+                field =
+                    field.or_else(|| locations::element(self.rule_trace.request.subject(), list?, &elements, element));
                 elements.push(element);
             } else if matches!(step.kind, Kind::Loop) || elements.is_empty() {
                 list = step.walk().find_map(|step| step.field.as_ref());
@@ -177,7 +182,7 @@ impl LineBuilder<'_> {
             match &step.kind {
                 _ if is_implied => line.note = Some("by default"),
                 Kind::Exception(it) if step.holds == Some(true) => {
-                    line.note = exceptions::partial_note(it, &self.course.entry)
+                    line.note = exceptions::partial_note(it, &self.rule_trace.entry)
                 }
                 _ => {}
             }
@@ -207,7 +212,7 @@ impl LineBuilder<'_> {
             _ => enclosing,
         };
         let (kind, name) = classify(step, enclosing.document.value);
-        let secrecy = &self.course.secrecy;
+        let secrecy = &self.rule_trace.secrecy;
         let mask = |text: &str| secrecy.mask(text).into_owned();
         let mut line = Line {
             kind,
@@ -240,7 +245,7 @@ impl LineBuilder<'_> {
                 description: line.as_violation(written.unwrap_or(Value::NULL)),
                 message: step.message.as_deref().map(mask),
                 policy: line.policy.clone().unwrap_or_default(),
-                resource: self.resource.locate_field(&field, self.course.request.subject()),
+                resource: self.resource.locate_field(&field, self.rule_trace.request.subject()),
             });
             line.violation = Some(violations.len());
         }

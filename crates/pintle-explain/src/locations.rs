@@ -163,20 +163,7 @@ pub(crate) fn element(object: &Value, list: &Path, earlier: &[&Value], element: 
     let mut pending = Vec::from_iter((earlier.len() < MAX_SEARCHES).then(|| (source, list.clone())));
     let within = std::iter::from_fn(|| {
         let (value, path) = pending.pop()?;
-        pending.extend(
-            value
-                .items()
-                .iter()
-                .enumerate()
-                .rev()
-                .map(|(index, item)| (item, path.index(index))),
-        );
-        pending.extend(
-            value
-                .entries()
-                .rev()
-                .map(|(key, member)| (member, path.key(key.clone()))),
-        );
+        pending.extend(path.children(value).rev());
         Some((value, path))
     });
     let repeats = earlier

@@ -91,9 +91,9 @@ pub struct Change {
 
 impl Explanation {
     pub fn new(input: &Input, run: &Run, shown: &[&Entry], documents: &Documents<'_>) -> Self {
-        let Run { courses, refusals } = run;
+        let Run { rule_traces, refusals } = run;
         let resource = Document::of(input);
-        let request = courses.first().map(|course| &course.request);
+        let request = rule_traces.first().map(|rule_trace| &rule_trace.request);
         let covers = |entry: &Entry| request.is_some_and(|it| entry.coverage.iter().any(|c| c.types.matches(it.api())));
         // Of a rule and those that autogen derived from it, only the one for this kind is shown.
         let is_relevant = |entry: &Entry| {
@@ -108,13 +108,13 @@ impl Explanation {
             let mut rule = Rule::not_run(entry, policy);
             // An object is also tried as a payload if some policy takes those.
             let runs = || {
-                courses
+                rule_traces
                     .iter()
-                    .filter(|course| Arc::ptr_eq(&course.entry.rule, &entry.rule))
+                    .filter(|rule_trace| Arc::ptr_eq(&rule_trace.entry.rule, &entry.rule))
             };
-            if let Some(course) = runs().find(|course| course.matched).or_else(|| runs().next()) {
+            if let Some(rule_trace) = runs().find(|rule_trace| rule_trace.matched).or_else(|| runs().next()) {
                 rule.fill(LineBuilder {
-                    course,
+                    rule_trace,
                     documents,
                     policy,
                     resource: &resource,
@@ -155,13 +155,17 @@ impl Rule {
     }
 
     fn fill(&mut self, mut builder: LineBuilder<'_>) {
-        let course = builder.course;
-        let has = |status: &Status| course.verdicts.iter().any(|verdict| verdict.status == *status);
+        let rule_trace = builder.rule_trace;
+        let has = |status: &Status| rule_trace.verdicts.iter().any(|verdict| verdict.status == *status);
         let status = [Status::Fail, Status::Error, Status::Pass, Status::Skip]
             .into_iter()
             .find(has);
         self.result = status.map_or(
-            if course.matched { "nothing to do" } else { "no match" },
+            if rule_trace.matched {
+                "nothing to do"
+            } else {
+                "no match"
+            },
             Status::as_str,
         );
         let actions = [
@@ -171,17 +175,17 @@ impl Rule {
         ]
         .into_iter();
         self.actions = actions
-            .filter(|(action, _)| course.actions.contains(*action))
+            .filter(|(action, _)| rule_trace.actions.contains(*action))
             .map(|(_, name)| name)
             .collect();
         builder.violations = matches!(status, Some(Status::Fail | Status::Error)).then(Vec::new);
         self.steps = builder.lines();
-        self.truncated = course.is_cut;
+        self.truncated = rule_trace.is_cut;
         self.violations = builder.violations.unwrap_or_default();
-        let outcome = |verdict| Outcome::new(verdict, course.request.object(), &course.secrecy);
-        self.outcomes = course.verdicts.iter().map(outcome).collect();
+        let outcome = |verdict| Outcome::new(verdict, rule_trace.request.object(), &rule_trace.secrecy);
+        self.outcomes = rule_trace.verdicts.iter().map(outcome).collect();
         // Some checks, such as that of a manifest's signature, are about the object as a whole.
-        let is_check = course.entry.rule.action.enforcement().is_some();
+        let is_check = rule_trace.entry.rule.action.enforcement().is_some();
         if status == Some(Status::Fail) && is_check && self.violations.is_empty() {
             self.violations.extend(self.outcomes.iter().map(|outcome| Violation {
                 description: outcome.message.clone(),

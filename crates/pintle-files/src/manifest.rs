@@ -222,9 +222,9 @@ impl Manifest {
     /// Reads one of the CLI's own kinds of file.
     pub fn read<T: DeserializeOwned>(&self, diagnostics: &mut Diagnostics) -> Option<T> {
         let mut problems = Problems::default();
-        let read =
-            pintle_api::parse_strict(&self.value, &Path::root(), &mut problems).filter(|_| !problems.has_errors());
+        let read = pintle_api::parse_strict(&self.value, &Path::root(), &mut problems);
+        let has_errors = problems.has_errors();
         diagnostics.extend(problems.into_iter().map(|problem| self.origin.diagnose(problem)));
-        read
+        if has_errors { None } else { read }
     }
 }

@@ -17,7 +17,7 @@ use pintle_value::{Str, Value};
 
 use crate::http::{Blocklist, Clients, Guarded};
 use crate::notary::{Issued, Status};
-use crate::registry::{AuthHeader, Layer, Repository};
+use crate::registry::{self, AuthHeader, Layer, Repository};
 use crate::{Error, Result, data, verify};
 
 /// The most images whose manifests and configurations are cached.
@@ -239,9 +239,8 @@ impl<'a> Session<'a> {
         layers: &[Layer],
         annotations: &Value,
     ) -> Result<String> {
-        Repository::new(self, image)
-            .push(image.identifier(), config, layers, annotations)
-            .await
+        let repository = Repository::new(self, image);
+        registry::push(&repository, image.identifier(), config, layers, annotations).await
     }
 
     pub async fn manifest(self, image: &Reference) -> Result<crate::Manifest> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use pintle_value::Str;
 
-use crate::cloud::Cloud;
+use crate::cloud::{Cloud, aws, azure, google, vault};
 use crate::pki::{self, Key};
 use crate::{Error, Result, Session};
 
@@ -18,10 +18,10 @@ pub(crate) async fn load(session: Session<'_>, source: &Str) -> Result<Key> {
     let cloud = Cloud::new(session.images);
     let fetch = async {
         match scheme {
-            "awskms" => cloud.aws_key(name).await,
-            "azurekms" => cloud.azure_key(name).await,
-            "gcpkms" => cloud.google_key(name).await,
-            "hashivault" | "openbao" => cloud.vault_key(name).await,
+            "awskms" => aws::public_key(cloud, name).await,
+            "azurekms" => azure::public_key(cloud, name).await,
+            "gcpkms" => google::public_key(cloud, name).await,
+            "hashivault" | "openbao" => vault::public_key(cloud, name).await,
             _ => Err(Error::refused(
                 "expected PEM, or one of k8s://, awskms://, azurekms://, gcpkms://, hashivault://",
             )),

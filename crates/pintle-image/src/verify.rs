@@ -1,28 +1,28 @@
 //! Answers one [`Verification`], in whichever format its signer uses.
 
-use pintle_engine::world::{Subject, Verification};
+use pintle_engine::world::{SignedArtifact, Verification};
 use pintle_policy::signing::{Proof, Signer};
 use pintle_value::image::{DEFAULT_REGISTRY, Reference};
 use pintle_value::{Value, json};
 
 use crate::cosign::{self, Verifier};
 use crate::error::Causes;
-use crate::registry::{Manifest, Repository};
+use crate::registry::{self, Manifest, Repository};
 use crate::{Error, Result, Session, notary, signed_yaml};
 
 /// Gives the documents that were signed, as an array.
 pub(crate) async fn run(session: Session<'_>, verification: &Verification) -> Result<Value> {
     let signer = &*verification.signer;
     let documents = match &verification.subject {
-        Subject::Image(image) => signature(session, signer, image, image.identifier())
+        SignedArtifact::Image(image) => signature(session, signer, image, image.identifier())
             .await
             .map(|()| Vec::new())?,
-        Subject::Statements(..) if matches!(signer.proof, Proof::Notary { .. }) => {
+        SignedArtifact::Statements(..) if matches!(signer.proof, Proof::Notary { .. }) => {
             return Err(Error::refused(
                 "notary verifier only supports oci 1.1 referrers as attestations",
             ));
         }
-        Subject::Statements(image, kind) => {
+        SignedArtifact::Statements(image, kind) => {
             let verifier = Verifier::new(session, signer).await?;
             cosign::statements(
                 &verifier,
@@ -32,8 +32,8 @@ pub(crate) async fn run(session: Session<'_>, verification: &Verification) -> Re
             )
             .await?
         }
-        Subject::Referrers(image, kind) => referrers(session, signer, image, kind).await?,
-        Subject::ManifestImage(image) => {
+        SignedArtifact::Referrers(image, kind) => referrers(session, signer, image, kind).await?,
+        SignedArtifact::ManifestImage(image) => {
             signature(session, signer, image, image.identifier()).await?;
             let layers = Repository::new(session, image)
                 .layers(image.identifier(), |_| true)
@@ -44,7 +44,7 @@ pub(crate) async fn run(session: Session<'_>, verification: &Verification) -> Re
                 .collect::<Result<Vec<_>>>()?
                 .concat()
         }
-        Subject::ManifestAnnotations(annotations) => signed_yaml::verify(session, signer, annotations).await?,
+        SignedArtifact::ManifestAnnotations(annotations) => signed_yaml::verify(session, signer, annotations).await?,
     };
     Ok(documents.into())
 }
@@ -78,7 +78,7 @@ async fn referrers(session: Session<'_>, signer: &Signer, image: &Reference, kin
     let repository = signature_repository(session, signer, image)?;
     let mut causes = Causes::default();
     let mut documents = Vec::new();
-    let mut referrers = repository.referrers(image.identifier(), |found| found == kind).await?;
+    let mut referrers = registry::referrers(&repository, image.identifier(), |found| found == kind).await?;
     referrers.sort_by_key(Manifest::created);
     for referrer in referrers {
         if causes

@@ -132,7 +132,8 @@ impl Kind {
 impl Slice {
     /// The positions that the slice picks from `length` items.
     pub(crate) fn positions(self, length: usize) -> impl Iterator<Item = usize> {
-        let (length, step) = (length as i64, self.step.unwrap_or(1));
+        let length = length as i64;
+        let step = self.step.unwrap_or(1);
         let (first, last) = if step > 0 { (0, length) } else { (length - 1, -1) };
         let bound = |given: Option<i64>, default: i64| {
             given.map_or(default, |at| {

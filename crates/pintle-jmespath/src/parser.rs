@@ -87,7 +87,8 @@ impl Parser<'_> {
 
     // This and `suffix` only dispatch, which keeps the frames of a deep recursion small even when unoptimized.
     fn prefix(&mut self) -> Parsed {
-        let (start, power) = (self.span.start, self.power());
+        let start = self.span.start;
+        let power = self.power();
         let is_list = self.token == Token::Symbol('[') && !self.opens_index();
         if !is_list && matches!(self.token, Token::Flatten | Token::Filter | Token::Symbol('[')) {
             return self.suffix(self.identity());
@@ -123,7 +124,8 @@ impl Parser<'_> {
     }
 
     fn suffix(&mut self, left: Node) -> Parsed {
-        let (start, power) = (left.span.start, self.power());
+        let start = left.span.start;
+        let power = self.power();
         let error = self.unexpected("an operator");
         let kind = match self.advance()? {
             Token::Symbol('.') if self.eat('*')? => self.projection(Kind::ValueProjection, left, power),
@@ -202,7 +204,8 @@ impl Parser<'_> {
 
     /// What follows the `[` of `left[0]` or `left[1:2]`.
     fn index(&mut self, left: Node) -> Parsed<Kind> {
-        let (start, subscript) = (left.span.start, self.subscript()?);
+        let start = left.span.start;
+        let subscript = self.subscript()?;
         let is_slice = matches!(subscript.kind, Kind::Slice(_));
         let kind = Kind::Child([left, subscript].into());
         if is_slice {
@@ -213,7 +216,8 @@ impl Parser<'_> {
     }
 
     fn subscript(&mut self) -> Parsed {
-        let (start, first) = (self.span.start, self.number()?);
+        let start = self.span.start;
+        let first = self.number()?;
         let kind = if self.eat(':')? {
             let stop = self.number()?;
             Kind::Slice(Slice {
@@ -279,7 +283,8 @@ impl Parser<'_> {
 
     /// What follows `let`.
     fn bindings(&mut self) -> Parsed<Kind> {
-        let (mut names, mut nodes) = (Vec::new(), Vec::new());
+        let mut names = Vec::new();
+        let mut nodes = Vec::new();
         while names.is_empty() || self.eat(',')? {
             let error = self.unexpected("a `$name`");
             let Token::Variable(name) = self.advance()? else {

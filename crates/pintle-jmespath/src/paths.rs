@@ -64,7 +64,8 @@ pub(crate) fn rewrite(
     mut replace: impl FnMut(&RootPath) -> Option<(usize, String)>,
 ) -> String {
     let text = |span: Span| source.get(span).unwrap_or_default();
-    let (mut out, mut copied) = (String::new(), 0);
+    let mut out = String::new();
+    let mut copied = 0;
     for path in paths {
         let Some((count, replacement)) = replace(path) else {
             continue;

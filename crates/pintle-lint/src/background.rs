@@ -32,7 +32,7 @@ fn unbounded_targets(written: &WrittenRule<'_>) -> Vec<Lint> {
             .map(|field| &value[*field])
             .all(|it| ["", "*"].contains(&it.text()) && it.items().len() + it.entries().len() == 0)
     };
-    let (list, bounds, hint): (Path, &[&str], _) = if entry.policy.id.kind.is_classic() {
+    let (list, bounds, hint): (Path, &[&str], _) = if entry.policy.id.kind.lists_targets_in_rule() {
         (
             at.key("mutate").key("targets"),
             &["name", "namespace", "selector", "preconditions"],
@@ -94,10 +94,10 @@ fn triggers_itself(written: &WrittenRule<'_>) -> Option<Lint> {
         "this rule can trigger itself: it matches and writes {}",
         target.name.pattern()
     );
-    let holder = if entry.policy.id.kind.is_classic() {
-        at.clone()
-    } else {
+    let holder = if entry.policy.id.kind.has_evaluation_settings() {
         at.key("evaluation")
+    } else {
+        at.clone()
     };
     let warning = origin
         .error_at_key(&holder.key("skipBackgroundRequests"), message)
@@ -119,8 +119,7 @@ fn needs_user(written: &WrittenRule<'_>) -> Option<Lint> {
         it.types.subresource.matches("") && it.operations.is_none_or(|operations| operations.has(Operation::Create))
     });
     let is_scanned = policy.settings.background && rule.action.enforcement().is_some() && sees_stored;
-    let is_cel_kind = !policy.id.kind.is_classic() && !policy.id.kind.is_native();
-    if !(is_cel_kind && is_scanned && rule.reads.contains(Reads::USER)) {
+    if !(policy.id.kind.has_evaluation_settings() && is_scanned && rule.reads.contains(Reads::USER)) {
         return None;
     }
     let message = "this policy reads who makes the request, which a background scan does not know";

@@ -16,7 +16,7 @@ mod rules;
 mod yaml;
 
 use pintle_files::{Diagnostic, Diagnostics, Policies, Source};
-use pintle_offline::{Api, Inputs, Scene};
+use pintle_offline::{Api, Inputs, OfflineCluster};
 use rules::WrittenRule;
 
 /// A finding, with the name of the check that made it.
@@ -27,29 +27,29 @@ pub type Lint = (&'static str, Diagnostic);
 pub fn lint(given: &str, files: &[Source], sources: Vec<Source>, mut found: Diagnostics) -> (usize, Vec<Lint>) {
     let documents: Vec<_> = files.iter().flat_map(|file| file.objects(&mut found)).collect();
     let policies = Policies::compile(&documents, &documents, &mut found);
-    let mut scene = Scene {
+    let mut offline = OfflineCluster {
         api: Api::Partial,
         inputs: Inputs::new(sources.clone()),
-        ..Scene::default()
+        ..OfflineCluster::default()
     };
     let resources: Vec<_> = sources.iter().flat_map(|source| source.objects(&mut found)).collect();
-    scene
+    offline
         .types
         .define(documents.iter().chain(&resources).map(|document| &document.value));
     let resources: Vec<_> = resources
         .into_iter()
-        .map(|resource| scene.types.place(resource.value))
+        .map(|resource| offline.types.with_default_namespace(resource.value))
         .collect();
     let count = policies.set.policies().len() + policies.invalid.len();
     if count == 0 && policies.set.exceptions().is_empty() && found.errors() == 0 {
         found.push(Diagnostic::error(given, "there is no policy here"));
     }
     let mut lints: Vec<_> = found.into_iter().map(|diagnostic| ("document", diagnostic)).collect();
-    lints.extend(rules::check(&policies, &scene.types));
+    lints.extend(rules::check(&policies, &offline.types));
     lints.extend(yaml::check(&documents));
     lints.extend(permissions::check(&policies));
     lints.extend(references::check(&policies, &documents));
-    lints.extend(mutations::check(&policies, &scene, &resources));
+    lints.extend(mutations::check(&policies, &offline, &resources));
     let key = |(_, lint): &Lint| {
         (
             lint.file.clone(),

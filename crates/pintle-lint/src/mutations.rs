@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use pintle_engine::Effect;
 use pintle_files::Policies;
-use pintle_offline::Scene;
+use pintle_offline::OfflineCluster;
 use pintle_policy::{Phase, PolicySet, Reads};
 use pintle_value::Value;
 use rayon::prelude::*;
@@ -13,7 +13,7 @@ use crate::Lint;
 
 /// Mutates each resource three times, since a rule may wait for what a later one adds. A rule that still changes it the
 /// last time is reported, once.
-pub(crate) fn check(policies: &Policies, scene: &Scene, resources: &[Value]) -> Vec<Lint> {
+pub(crate) fn check(policies: &Policies, offline: &OfflineCluster, resources: &[Value]) -> Vec<Lint> {
     let mutating = policies
         .set
         .policies()
@@ -21,9 +21,9 @@ pub(crate) fn check(policies: &Policies, scene: &Scene, resources: &[Value]) -> 
         .filter(|policy| policy.rules.iter().any(|rule| rule.action.phase() == Phase::Mutate));
     let set = PolicySet::new(mutating.cloned().collect(), policies.set.exceptions().to_vec());
     let third_runs = resources.par_iter().map(|resource| {
-        let once = scene.judge(&set, resource, None).object;
-        let twice = scene.judge(&set, &once, None).object;
-        (scene.judge(&set, &twice, None), twice)
+        let once = offline.evaluate_object(&set, resource, None).object;
+        let twice = offline.evaluate_object(&set, &once, None).object;
+        (offline.evaluate_object(&set, &twice, None), twice)
     });
     let mut lints = BTreeMap::new();
     for (again, settled) in third_runs.collect::<Vec<_>>() {

@@ -11,7 +11,8 @@ use pintle_value::Path;
 use crate::Lint;
 
 pub(crate) fn check(policies: &Policies, documents: &[Manifest]) -> Vec<Lint> {
-    let (mut lints, mut first) = (Vec::new(), HashMap::new());
+    let mut lints = Vec::new();
+    let mut first = HashMap::new();
     for policy in policies.set.policies() {
         let Some(origin) = policies.origin(policy) else {
             continue;
@@ -50,19 +51,22 @@ pub(crate) fn check(policies: &Policies, documents: &[Manifest]) -> Vec<Lint> {
 
 /// A policy that is not among those given may be kept elsewhere, so only a near miss of its name is reported.
 fn dangling(exempted: &Exempted, policies: &Policies) -> Option<(String, Option<String>)> {
-    let of_family = || {
+    let exemptable = || {
         policies
             .set
             .policies()
             .iter()
             .filter(|policy| exempted.is_for_kind_of(&policy.id))
     };
-    let Some(policy) = of_family().find(|policy: &&Arc<Policy>| policy.id.key() == exempted.policy) else {
-        let names: Vec<_> = of_family().map(|policy| policy.id.key()).collect();
+    let Some(policy) = exemptable().find(|policy: &&Arc<Policy>| policy.id.key() == exempted.policy) else {
+        if exempted.policy.starts_with("*/") {
+            return None;
+        }
+        let names: Vec<_> = exemptable().map(|policy| policy.id.key()).collect();
         let meant = near_miss(&exempted.policy, names.iter().map(|name| name.as_str()));
         // Policies often differ by one word, such as a suffix.
-        let is_slip = |meant: &&str| strsim::osa_distance(meant, &exempted.policy) <= 2;
-        let meant = meant.filter(is_slip).filter(|_| !exempted.policy.starts_with("*/"))?;
+        let is_typo = |meant: &&str| strsim::osa_distance(meant, &exempted.policy) <= 2;
+        let meant = meant.filter(is_typo)?;
         let is_invalid = policies.invalid.iter().any(|id| id.key() == exempted.policy);
         return (!is_invalid).then(|| {
             (

@@ -14,7 +14,7 @@ use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::{sleep, sleep_until};
 
 use crate::collection::Delivery;
-use crate::{ControlPlane, Request, Trip, status};
+use crate::{CallEffects, ControlPlane, Request, status};
 
 /// Clones are closed together.
 #[derive(Clone)]
@@ -62,21 +62,21 @@ impl Connection {
             return Ok(server.types.lock().document(call.path.to_string() == "/api"));
         }
         let request = Request::route(server, &self.user, call)?;
-        let Trip {
-            there,
+        let CallEffects {
+            request_delay,
             failure,
-            back,
+            response_delay,
             loses_answer,
-        } = self.plane.trip(&request);
+        } = self.plane.call_effects(&request);
         let answer = if let Some(failure) = failure {
-            self.wait(there).await;
+            self.wait(request_delay).await;
             Err(failure)
         } else if request.is_write() && !self.immediate {
             // A task of its own, since the server goes on with a write whose caller has gone.
             let plane = Arc::clone(&self.plane);
             let writing = tokio::spawn(async move {
-                if !there.is_zero() {
-                    sleep(there).await;
+                if !request_delay.is_zero() {
+                    sleep(request_delay).await;
                 }
                 write(&*plane, &request).await
             });
@@ -86,10 +86,10 @@ impl Connection {
         } else if request.is_write() {
             write(&*self.plane, &request).await
         } else {
-            self.wait(there).await;
+            self.wait(request_delay).await;
             read(&*self.plane, &request, call)
         };
-        self.wait(back).await;
+        self.wait(response_delay).await;
         if loses_answer {
             Err(Error::Transport("connection reset by peer".into()))
         } else {
@@ -100,9 +100,9 @@ impl Connection {
     async fn open(&self, call: &Call) -> Result<Changes, Error> {
         self.wait(Duration::ZERO).await;
         let request = Request::route(self.plane.server(), &self.user, call)?;
-        let trip = self.plane.trip(&request);
-        self.wait(trip.there).await;
-        if let Some(failure) = trip.failure {
+        let call_effects = self.plane.call_effects(&request);
+        self.wait(call_effects.request_delay).await;
+        if let Some(failure) = call_effects.failure {
             return Err(failure);
         }
         authorize(&*self.plane, &request)?;

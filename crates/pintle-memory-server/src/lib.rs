@@ -32,7 +32,7 @@ mod write;
 
 pub use connection::Connection;
 pub use filter::{Filter, Scope};
-pub use plane::{ControlPlane, Trip};
+pub use plane::{CallEffects, ControlPlane};
 pub use request::Request;
 pub use server::{Server, Setup, Source};
 pub use write::{Write, scale};

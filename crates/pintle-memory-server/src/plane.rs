@@ -57,8 +57,8 @@ pub trait ControlPlane: Send + Sync + 'static {
     fn read(&self, _request: &Request) {}
 
     /// What happens to a call on its way. An evaluation's look-up may fail, but is never delayed.
-    fn trip(&self, _request: &Request) -> Trip {
-        Trip::default()
+    fn call_effects(&self, _request: &Request) -> CallEffects {
+        CallEffects::default()
     }
 
     /// How long after it was stored a watch shows its next change. `None` breaks the watch there.
@@ -69,13 +69,13 @@ pub trait ControlPlane: Send + Sync + 'static {
 
 /// The delays and faults of one call.
 #[derive(Clone, Debug, Default)]
-pub struct Trip {
+pub struct CallEffects {
     /// Until the server takes it up.
-    pub there: Duration,
+    pub request_delay: Duration,
     /// What is answered in place of carrying it out.
     pub failure: Option<Error>,
     /// Until the answer arrives.
-    pub back: Duration,
+    pub response_delay: Duration,
     /// Whether the connection breaks after it was carried out.
     pub loses_answer: bool,
 }

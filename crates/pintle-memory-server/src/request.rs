@@ -51,9 +51,10 @@ impl Request {
         let types = server.types.lock();
         let find = |namespace: &str, rest: &[Str]| {
             let [plural, name, subresource, beyond] = [0, 1, 2, 3].map(|at| rest.get(at).map_or("", Str::as_str));
-            let api = types
-                .find(group, version, plural, subresource)
-                .filter(|_| beyond.is_empty())?;
+            if !beyond.is_empty() {
+                return None;
+            }
+            let api = types.find(group, version, plural, subresource)?;
             (api.namespaced || namespace.is_empty()).then(|| Self::new(user, call.verb, api, namespace, name))
         };
         let namespaced = match segments {

@@ -265,7 +265,8 @@ async fn a_write_outlives_its_caller_and_is_admitted_again_if_it_is_overtaken() 
 
 #[tokio::test(start_paused = true)]
 async fn permissions_go_by_the_user() {
-    let (guest, api) = (Connection::new(start().0, "guest").client(), types::secrets());
+    let guest = Connection::new(start().0, "guest").client();
+    let api = types::secrets();
     assert!(
         guest
             .list(&api, "", &Query::default())

@@ -13,7 +13,7 @@ use pintle_value::{Gvr, Path, Value};
 use crate::world::PolicyWorld;
 
 pub(crate) fn read(world: &PolicyWorld<'_>, name: &str, projection: &str) -> Result<Value, Error> {
-    if let Some((_, data)) = world.scene.global_context.iter().find(|(mocked, _)| mocked == name) {
+    if let Some((_, data)) = world.offline.global_context.iter().find(|(mocked, _)| mocked == name) {
         let mocked = if projection.is_empty() {
             Some(data)
         } else {
@@ -21,7 +21,10 @@ pub(crate) fn read(world: &PolicyWorld<'_>, name: &str, projection: &str) -> Res
         };
         return mocked.cloned().ok_or_else(|| missing(name, projection));
     }
-    let inputs = world.scene.inputs.of_kind(&context_entries().kind, &world.scene.types);
+    let inputs = world
+        .offline
+        .inputs
+        .of_kind(&context_entries().kind, &world.offline.types);
     match inputs.iter().find(|entry| entry.name() == name) {
         Some(entry) => compute(world, entry, projection),
         None => look_up(world, name, projection),

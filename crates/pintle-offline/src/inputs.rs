@@ -28,7 +28,7 @@ impl Inputs {
         let mut by_kind = self.by_kind.lock().unwrap_or_else(PoisonError::into_inner);
         let objects = by_kind.entry(kind.clone()).or_insert_with(|| {
             let found = self.sources.iter().flat_map(|source| source.objects_of_kind(kind));
-            Arc::new(found.map(|object| types.place(object.value)).collect())
+            Arc::new(found.map(|object| types.with_default_namespace(object.value)).collect())
         });
         Arc::clone(objects)
     }

@@ -1,15 +1,15 @@
 //! Runs an object through every phase of the engine, as a cluster would, without writing anything.
 //!
-//! A [`Scene`] stands in for the cluster. It answers a policy's look-ups from the user's files first, and then from a
-//! real cluster if one is connected. A look-up that neither can answer is an error, unless the user has said that the
-//! files are the whole cluster. Every call blocks, so none may be made from async code.
+//! An [`OfflineCluster`] stands in for the cluster. It answers a policy's look-ups from the user's files first, and
+//! then from a real cluster if one is connected. A look-up that neither can answer is an error, unless the user has
+//! said that the files are the whole cluster. Every call blocks, so none may be made from async code.
 //!
 //! Internal to Pintle: this crate is not a stable API.
 
 pub mod api;
+mod evaluate;
 pub mod global_context;
 mod inputs;
-mod judgement;
 mod network;
 mod objects;
 mod registries;
@@ -21,9 +21,9 @@ mod world;
 use std::time::Duration;
 
 use anyhow::Context as _;
+pub use evaluate::{ObjectResults, Response};
 pub use global_context::project;
 pub use inputs::Inputs;
-pub use judgement::{Judgement, Response};
 pub use objects::Objects;
 use pintle_api::cli::{Context, MockCall, UserInfo};
 use pintle_cluster::{Client, Cluster};
@@ -44,7 +44,7 @@ const NO_DEADLINE: Duration = Duration::from_secs(365 * 24 * 3600);
 
 /// What policies see in place of a cluster: variables, a user, types, stored objects and mocked calls.
 #[derive(Default)]
-pub struct Scene {
+pub struct OfflineCluster {
     pub variables: Variables,
     pub user: UserInfo,
     pub types: Types,
@@ -84,7 +84,7 @@ pub enum Api {
     Complete,
 }
 
-impl Scene {
+impl OfflineCluster {
     /// Lets a cluster answer what the files do not, for as long as the runtime is kept.
     pub fn connect(
         &mut self,
@@ -105,7 +105,7 @@ impl Scene {
         finder
             .objects(arguments, found)
             .into_iter()
-            .map(|object| self.types.place(object.value))
+            .map(|object| self.types.with_default_namespace(object.value))
             .collect()
     }
 
@@ -114,7 +114,7 @@ impl Scene {
         let mut documents = finder.objects(arguments, found);
         for document in &mut documents {
             if Kind::of(&document.value).is_some() {
-                document.value = self.types.place(std::mem::take(&mut document.value));
+                document.value = self.types.with_default_namespace(std::mem::take(&mut document.value));
             }
         }
         documents
@@ -124,8 +124,11 @@ impl Scene {
     pub fn store(&mut self, objects: impl IntoIterator<Item = Value>) {
         let objects: Vec<_> = objects.into_iter().collect();
         self.types.define(&objects);
-        self.stored
-            .extend(objects.into_iter().map(|object| self.types.place(object)));
+        self.stored.extend(
+            objects
+                .into_iter()
+                .map(|object| self.types.with_default_namespace(object)),
+        );
     }
 
     pub fn add_context(&mut self, context: Context) {

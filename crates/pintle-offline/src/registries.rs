@@ -55,7 +55,7 @@ fn prepare(world: &PolicyWorld<'_>, access: &Access, key: Option<&str>) -> (Acce
     let mut access = access.clone();
     access
         .providers
-        .extend(world.scene.registry.then_some(CredentialProvider::Default));
+        .extend(world.offline.registry.then_some(CredentialProvider::Default));
     let own_namespace = Options::default().namespace;
     let secrets = access
         .secrets

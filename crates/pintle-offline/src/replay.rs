@@ -1,4 +1,4 @@
-//! Runs single rules of a judgement again, to time them.
+//! Runs single rules of an evaluation again, to time them.
 
 use std::hint::black_box;
 use std::sync::Arc;
@@ -9,7 +9,7 @@ use pintle_policy::matcher::Payload;
 use pintle_policy::{Entry, Phase, PolicySet};
 use pintle_value::Value;
 
-use crate::{PolicyWorld, Scene, network, variables};
+use crate::{OfflineCluster, PolicyWorld, network, variables};
 
 /// A rule that matched, and the object as the rules before it had left it.
 pub struct Replay<'a> {
@@ -19,12 +19,12 @@ pub struct Replay<'a> {
     policies: &'a PolicySet,
 }
 
-impl Scene {
-    /// Judges an object that has been through [`Types::place`](super::Types::place), and gives each rule that had an
-    /// outcome, in order.
+impl OfflineCluster {
+    /// Evaluates an object that has been through [`crate::Types::with_default_namespace`], and gives each rule that had
+    /// an outcome, in order.
     pub fn replays<'a>(&self, policies: &'a PolicySet, object: &Value) -> Vec<Replay<'a>> {
-        let judgement = self.judge(policies, object, None);
-        let outcomes: Vec<_> = judgement.outcomes().collect();
+        let object_results = self.evaluate_object(policies, object, None);
+        let outcomes: Vec<_> = object_results.outcomes().collect();
         let mut object = object.clone();
         let mut replays = Vec::new();
         for outcomes in outcomes.chunk_by(|left, right| Arc::ptr_eq(&left.rule, &right.rule)) {
@@ -66,7 +66,7 @@ impl Scene {
         let request = variables::apply_to_request(&create, &values, None);
         let has_targets = entry.rule.action.phase() == Phase::MutateExisting;
         let world = PolicyWorld {
-            scene: self,
+            offline: self,
             policies,
             policy: policy.into(),
             values: &values,

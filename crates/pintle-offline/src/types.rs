@@ -79,7 +79,7 @@ impl Types {
     }
 
     /// Puts an object that needs a namespace and names none in the default one, as kubectl would.
-    pub fn place(&self, mut object: Value) -> Value {
+    pub fn with_default_namespace(&self, mut object: Value) -> Value {
         if object.namespace().is_empty() && self.of(&object.gvk()).namespaced {
             object.set(
                 &["metadata", "namespace"],

@@ -68,7 +68,7 @@ impl Variables {
         let all = resources
             .and_then(|resources| resources.get(name))
             .unwrap_or(&self.global);
-        if policy.id.kind.is_classic() {
+        if policy.id.kind.takes_variables_from_values() {
             return all.clone();
         }
         let mut taken = Value::Null;

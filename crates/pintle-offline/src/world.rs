@@ -11,14 +11,14 @@ use pintle_engine::world::{ApiPath, Error, Finding, HttpAnswer, HttpCall, Names,
 use pintle_engine::{Request, World};
 use pintle_policy::matcher::{ApiType, Selector, TypePattern};
 use pintle_policy::signing::Access;
-use pintle_policy::{Entry, Phase, Policy, PolicySet};
+use pintle_policy::{Entry, Kind, Phase, Policy, PolicySet};
 use pintle_value::image::Reference;
 use pintle_value::{Gvk, Value, json};
 
-use crate::{Api, Objects, Scene, api, global_context, network, registries};
+use crate::{Api, Objects, OfflineCluster, api, global_context, network, registries};
 
 pub(crate) struct PolicyWorld<'a> {
-    pub(crate) scene: &'a Scene,
+    pub(crate) offline: &'a OfflineCluster,
     pub(crate) policies: &'a PolicySet,
     /// `None` for what belongs to no policy in particular.
     pub(crate) policy: Option<&'a Policy>,
@@ -28,12 +28,12 @@ pub(crate) struct PolicyWorld<'a> {
     pub(crate) has_targets: bool,
 }
 
-impl Scene {
+impl OfflineCluster {
     /// The world as no policy in particular sees it.
     pub fn world(&self) -> impl World + use<'_> {
         static NO_POLICIES: LazyLock<PolicySet> = LazyLock::new(PolicySet::default);
         PolicyWorld {
-            scene: self,
+            offline: self,
             policies: &NO_POLICIES,
             policy: None,
             values: Value::NULL,
@@ -44,22 +44,22 @@ impl Scene {
 
 impl PolicyWorld<'_> {
     fn cluster(&self) -> Option<&(dyn World + Send + Sync)> {
-        self.scene.cluster.as_deref()
+        self.offline.cluster.as_deref()
     }
 
-    fn is_for_classic(&self) -> bool {
-        self.policy.is_some_and(|policy| policy.id.kind.is_classic())
+    fn policy_kind(&self) -> Option<Kind> {
+        self.policy.map(|policy| policy.id.kind)
     }
 
     /// Whether an object that the files lack may exist all the same, with nothing to ask.
     fn is_partial(&self) -> bool {
-        self.scene.api == Api::Partial && self.cluster().is_none() && !self.scene.has_context
+        self.offline.api == Api::Partial && self.cluster().is_none() && !self.offline.has_context
     }
 
     /// Whether the files can answer a list of this kind, which takes at least one object of it. For a list of targets,
     /// the resources under evaluation count too.
     fn files_cover(&self, api: &ApiType) -> bool {
-        let Scene { inputs, types, .. } = self.scene;
+        let OfflineCluster { inputs, types, .. } = self.offline;
         self.matching(self.inputs(api).as_deref(), api, "", "").next().is_some()
             || (self.has_targets && inputs.of_kind(&api.kind, types).iter().next().is_some())
     }
@@ -78,7 +78,7 @@ impl PolicyWorld<'_> {
 
     fn clone_sources(&self) -> impl Iterator<Item = &Value> {
         let sources = self
-            .scene
+            .offline
             .clone_sources
             .iter()
             .filter(|(policy, _)| self.policy.is_some_and(|it| *policy == it.id.name));
@@ -87,8 +87,9 @@ impl PolicyWorld<'_> {
 
     /// The objects of a kind that are under evaluation, if this policy can find them.
     fn inputs(&self, api: &ApiType) -> Option<Arc<Objects>> {
-        let sees_inputs = self.is_for_classic() || self.scene.api == Api::Complete;
-        (sees_inputs && !api.kind.is_empty()).then(|| self.scene.inputs.of_kind(&api.kind, &self.scene.types))
+        let sees_inputs =
+            self.policy_kind().is_some_and(Kind::looks_up_input_resources) || self.offline.api == Api::Complete;
+        (sees_inputs && !api.kind.is_empty()).then(|| self.offline.inputs.of_kind(&api.kind, &self.offline.types))
     }
 
     /// The objects of a type in the user's files. An empty namespace or name stands for any.
@@ -102,7 +103,7 @@ impl PolicyWorld<'_> {
         let sources = self.clone_sources().filter(move |it| {
             it.kind() == api.kind && ["", it.namespace()].contains(&namespace) && ["", it.name()].contains(&name)
         });
-        let indexed = [&self.scene.stored]
+        let indexed = [&self.offline.stored]
             .into_iter()
             .chain(inputs)
             .flat_map(|it| it.select(&api.kind, namespace, name));
@@ -123,7 +124,7 @@ impl PolicyWorld<'_> {
     fn mocked(&self, url: &str, body: Option<&Value>) -> Option<HttpAnswer> {
         let method = if body.is_some() { "POST" } else { "GET" };
         let for_url = || {
-            self.scene
+            self.offline
                 .calls
                 .iter()
                 .filter(|call| call.url == url || call.url_path == url)
@@ -147,29 +148,29 @@ impl World for PolicyWorld<'_> {
     }
 
     fn options(&self) -> &Options {
-        &self.scene.options
+        &self.offline.options
     }
 
     fn trace(&self) -> Option<&Trace> {
-        self.scene.trace.as_ref()
+        self.offline.trace.as_ref()
     }
 
     fn preset(&self, entry: &Entry) -> Option<Value> {
-        self.scene.variables.for_rule(entry, self.values)
+        self.offline.variables.for_rule(entry, self.values)
     }
 
     fn types(&self, pattern: &TypePattern) -> Result<Vec<ApiType>, Error> {
         match self.cluster() {
             Some(cluster) => cluster.types(pattern),
-            None => Ok(self.scene.types.matching(
+            None => Ok(self.offline.types.matching(
                 pattern,
-                self.clone_sources().chain(self.scene.stored.one_of_each_type()),
+                self.clone_sources().chain(self.offline.stored.one_of_each_type()),
             )),
         }
     }
 
     fn schema(&self, kind: &Gvk) -> Result<Option<Value>, Error> {
-        match (self.scene.types.schema(kind), self.cluster()) {
+        match (self.offline.types.schema(kind), self.cluster()) {
             (None, Some(cluster)) => cluster.schema(kind),
             (schema, _) => Ok(schema),
         }
@@ -177,8 +178,8 @@ impl World for PolicyWorld<'_> {
 
     fn namespace(&self, name: &str) -> Result<Value, Error> {
         let sources = self.clone_sources().filter(|object| object.kind() == "Namespace");
-        let stored = sources.chain(self.scene.stored.select("Namespace", "", name));
-        let from_values = self.scene.variables.namespaces.get(name);
+        let stored = sources.chain(self.offline.stored.select("Namespace", "", name));
+        let from_values = self.offline.variables.namespaces.get(name);
         let from_files = from_values.into_iter().chain(stored).find(|it| it.name() == name);
         match (from_files, self.cluster()) {
             (Some(namespace), _) => {
@@ -194,8 +195,8 @@ impl World for PolicyWorld<'_> {
 
     fn roles(&self, _user: &Value) -> Result<Roles, Error> {
         Ok(Roles {
-            roles: self.scene.user.roles.clone(),
-            cluster_roles: self.scene.user.cluster_roles.clone(),
+            roles: self.offline.user.roles.clone(),
+            cluster_roles: self.offline.user.cluster_roles.clone(),
         })
     }
 
@@ -208,7 +209,7 @@ impl World for PolicyWorld<'_> {
 
     fn config_map(&self, namespace: &str, name: &str) -> Result<Option<Value>, Error> {
         match self.find(&types::config_maps(), namespace, name)? {
-            None if self.cluster().is_none() && self.scene.api != Api::Complete => {
+            None if self.cluster().is_none() && self.offline.api != Api::Complete => {
                 Err(Error::Unavailable("the ConfigMap"))
             }
             found => Ok(found),
@@ -249,11 +250,11 @@ impl World for PolicyWorld<'_> {
         match (self.mocked(&path.to_string(), body), self.cluster()) {
             (Some(HttpAnswer { status: 200..300, body }), _) => Ok(body),
             (Some(HttpAnswer { status, body }), _) => Err(Error::Failed(format!("HTTP {status}: {body}"))),
-            (None, Some(_)) if self.scene.read_only && body.is_some() && !path.split().is_some_and(is_review) => Err(
+            (None, Some(_)) if self.offline.read_only && body.is_some() && !path.split().is_some_and(is_review) => Err(
                 Error::Failed(format!("this command changes nothing, and sends no POST to {path}")),
             ),
             (None, Some(cluster)) => cluster.call(path, body),
-            (None, None) if self.scene.api == Api::Absent || body.is_some() => {
+            (None, None) if self.offline.api == Api::Absent || body.is_some() => {
                 Err(Error::Unavailable("the Kubernetes API"))
             }
             (None, None) => api::get(self, path),
@@ -267,9 +268,10 @@ impl World for PolicyWorld<'_> {
     }
 
     fn http(&self, call: &HttpCall) -> Result<HttpAnswer, Error> {
+        let is_api_call = self.policy_kind().is_some_and(Kind::treats_http_as_api_call);
         match self.mocked(&call.url, call.body.as_ref()) {
             Some(answer) => Ok(answer),
-            None if self.scene.api == Api::Absent && self.is_for_classic() => Err(Error::Unavailable("HTTP")),
+            None if self.offline.api == Api::Absent && is_api_call => Err(Error::Unavailable("HTTP")),
             None => network::http(call),
         }
     }
@@ -283,9 +285,9 @@ impl World for PolicyWorld<'_> {
     }
 
     fn image(&self, reference: &str, access: &Access) -> Result<Value, Error> {
-        match self.scene.images.iter().find(|image| image["image"] == reference) {
+        match self.offline.images.iter().find(|image| image["image"] == reference) {
             Some(image) => Ok(image.clone()),
-            None if self.scene.registry || self.cluster().is_some() => registries::image(self, reference, access),
+            None if self.offline.registry || self.cluster().is_some() => registries::image(self, reference, access),
             None => Err(Error::Unavailable("without --registry, image data")),
         }
     }

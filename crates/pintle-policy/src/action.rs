@@ -14,7 +14,7 @@ pub enum Action {
     /// Checks images' signatures, and may pin their digests.
     VerifyImages(Enforcement),
     Validate(Enforcement),
-    MutateExisting(Retrofit),
+    MutateExisting(ExistingMutation),
     Generate(Generation),
     /// A `pass` outcome means that the object is to be deleted.
     Delete(Box<Deletion>),
@@ -71,7 +71,7 @@ pub struct Enforcement {
 
 /// A mutation of objects that are already stored.
 #[derive(Clone, Debug, Default)]
-pub struct Retrofit {
+pub struct ExistingMutation {
     /// Whether creating or editing the policy runs the rule on the triggers that already exist.
     pub on_policy_update: bool,
     /// Whether the periodic run takes in the rule even if it names operations.

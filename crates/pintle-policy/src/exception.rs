@@ -70,6 +70,11 @@ pub enum Guard {
 }
 
 impl Exception {
+    /// Whether it exempts only from the Pod Security controls that it lists.
+    pub fn lists_pod_security_controls(&self) -> bool {
+        matches!(&self.guard, Some(Guard::Classic(guard)) if !guard.pod_security.is_empty())
+    }
+
     /// Checks and compiles a document, or gives `None` if it is not an exception.
     pub fn compile(document: &Value) -> Option<Self> {
         Self::compile_with(document, Detail::Lean)

@@ -17,7 +17,9 @@ pub struct Error;
 pub fn compile(glob: &str, slashes: Slashes) -> Result<Regex, Error> {
     let any = if slashes == Slashes::Crossed { "." } else { "[^/]" };
     let literal = |character: char| format!("\\x{{{:x}}}", u32::from(character));
-    let (mut regex, mut depth, mut in_class) = (String::from("^"), 0_usize, false);
+    let mut regex = String::from("^");
+    let mut depth = 0_usize;
+    let mut in_class = false;
     let mut characters = glob.chars().peekable();
     while let Some(character) = characters.next() {
         match character {

@@ -2,6 +2,8 @@ use std::fmt;
 
 use pintle_value::{Gvk, Gvr, Value};
 
+use crate::Phase;
+
 /// A kind of policy, with its cluster-wide and namespaced forms taken together.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Family {
@@ -46,6 +48,15 @@ pub struct StatusLayout {
     pub has_scan_permissions: bool,
     /// The paths of the flag and the message about a generated admission policy, if the kind can have one.
     pub admission_policy: Option<[&'static [&'static str]; 2]>,
+}
+
+/// The two kinds that are both called `PolicyException`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ExceptionFormat {
+    /// In `kyverno.io`: it names rules, and has a `match`.
+    RuleNames,
+    /// In `policies.kyverno.io`: it has `policyRefs` and `matchConditions`.
+    PolicyRefs,
 }
 
 impl Kind {
@@ -281,6 +292,81 @@ impl Kind {
     /// Whether a test's `patchedResources` is the object after this policy, and not after all policies.
     pub fn tests_own_mutation(self) -> bool {
         self.is_classic()
+    }
+
+    /// Whether a test's values file gives its policies variables. Other kinds take only the request from it.
+    pub fn takes_variables_from_values(self) -> bool {
+        self.is_classic()
+    }
+
+    /// Whether its look-ups in the CLI always find the resources that are under evaluation.
+    pub fn looks_up_input_resources(self) -> bool {
+        self.is_classic()
+    }
+
+    /// Whether the CLI makes its HTTP calls only if API calls are switched on.
+    pub fn treats_http_as_api_call(self) -> bool {
+        self.is_classic()
+    }
+
+    /// Whether it matches by Kubernetes' `resourceRules`, and not by filters that have a `resources` block.
+    pub fn matches_by_resource_rules(self) -> bool {
+        !self.is_classic()
+    }
+
+    /// Whether the targets of mutate-existing are listed in a rule, and not in `targetMatchConstraints`.
+    pub fn lists_targets_in_rule(self) -> bool {
+        self.family == Family::Classic
+    }
+
+    /// Whether settings such as `background` and `skipBackgroundRequests` are written under `spec.evaluation`.
+    pub fn has_evaluation_settings(self) -> bool {
+        matches!(
+            self.family,
+            Family::Validating | Family::Mutating | Family::ImageValidating | Family::Generating
+        )
+    }
+
+    /// Whether it can allow an update because the old object had the same violation, or the same image.
+    pub fn can_excuse_updates(self) -> bool {
+        self.is_classic()
+    }
+
+    /// The kind of exception that is written for it. Kubernetes' own policies have none.
+    pub fn exception_format(self) -> Option<ExceptionFormat> {
+        if self.is_native() {
+            None
+        } else if self.is_classic() {
+            Some(ExceptionFormat::RuleNames)
+        } else {
+            Some(ExceptionFormat::PolicyRefs)
+        }
+    }
+
+    /// Whether an exception exempts from it only if the exception's own `validations` hold.
+    pub fn evaluates_exception_validations(self) -> bool {
+        self.family == Family::Validating
+    }
+
+    /// Whether the objects that it generates carry Kyverno's provenance signature.
+    pub fn signs_provenance(self) -> bool {
+        self.is_classic()
+    }
+
+    /// Whether its deletions count in the cleanup controller's metrics, and not in the deleting controller's.
+    pub fn has_cleanup_metrics(self) -> bool {
+        self.family == Family::Cleanup
+    }
+
+    /// The `requestType` of the UpdateRequests for its work in `phase`, if it has any.
+    pub fn update_request_type(self, phase: Phase) -> Option<&'static str> {
+        match (self.family, phase) {
+            (Family::Classic, Phase::MutateExisting) => Some("mutate"),
+            (Family::Classic, Phase::Generate) => Some("generate"),
+            (Family::Mutating, Phase::MutateExisting) => Some("cel-mutate"),
+            (Family::Generating, Phase::Generate) => Some("cel-generate"),
+            _ => None,
+        }
     }
 
     /// Whether a result says which of the policy's validations failed.

@@ -32,36 +32,36 @@ pub struct Exclusion {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Control {
     pub name: &'static str,
-    pub place: Place,
+    pub scope: FieldScope,
     /// Whether the baseline level has it too.
     in_baseline: bool,
 }
 
 /// Where the fields of a control are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Place {
+pub enum FieldScope {
     Pod,
     Containers,
     Both,
 }
 
 impl Control {
-    pub const APP_ARMOR: Self = Self::baseline("AppArmor", Place::Both);
-    pub const CAPABILITIES: Self = Self::baseline("Capabilities", Place::Containers);
-    pub const HOST_NAMESPACES: Self = Self::baseline("Host Namespaces", Place::Pod);
-    pub const HOST_PATH: Self = Self::baseline("HostPath Volumes", Place::Pod);
-    pub const HOST_PORTS: Self = Self::baseline("Host Ports", Place::Containers);
-    pub const HOST_PROBES: Self = Self::baseline("Host Probes / Lifecycle Hooks", Place::Containers);
-    pub const HOST_PROCESS: Self = Self::baseline("HostProcess", Place::Both);
-    pub const PRIVILEGED: Self = Self::baseline("Privileged Containers", Place::Containers);
-    pub const PROC_MOUNT: Self = Self::baseline("/proc Mount Type", Place::Containers);
-    pub const SECCOMP: Self = Self::baseline("Seccomp", Place::Both);
-    pub const SE_LINUX: Self = Self::baseline("SELinux", Place::Both);
-    pub const SYSCTLS: Self = Self::baseline("Sysctls", Place::Pod);
-    pub const ESCALATION: Self = Self::restricted("Privilege Escalation", Place::Containers);
-    pub const NON_ROOT: Self = Self::restricted("Running as Non-root", Place::Both);
-    pub const NON_ROOT_USER: Self = Self::restricted("Running as Non-root user", Place::Both);
-    pub const VOLUME_TYPES: Self = Self::restricted("Volume Types", Place::Pod);
+    pub const APP_ARMOR: Self = Self::baseline("AppArmor", FieldScope::Both);
+    pub const CAPABILITIES: Self = Self::baseline("Capabilities", FieldScope::Containers);
+    pub const HOST_NAMESPACES: Self = Self::baseline("Host Namespaces", FieldScope::Pod);
+    pub const HOST_PATH: Self = Self::baseline("HostPath Volumes", FieldScope::Pod);
+    pub const HOST_PORTS: Self = Self::baseline("Host Ports", FieldScope::Containers);
+    pub const HOST_PROBES: Self = Self::baseline("Host Probes / Lifecycle Hooks", FieldScope::Containers);
+    pub const HOST_PROCESS: Self = Self::baseline("HostProcess", FieldScope::Both);
+    pub const PRIVILEGED: Self = Self::baseline("Privileged Containers", FieldScope::Containers);
+    pub const PROC_MOUNT: Self = Self::baseline("/proc Mount Type", FieldScope::Containers);
+    pub const SECCOMP: Self = Self::baseline("Seccomp", FieldScope::Both);
+    pub const SE_LINUX: Self = Self::baseline("SELinux", FieldScope::Both);
+    pub const SYSCTLS: Self = Self::baseline("Sysctls", FieldScope::Pod);
+    pub const ESCALATION: Self = Self::restricted("Privilege Escalation", FieldScope::Containers);
+    pub const NON_ROOT: Self = Self::restricted("Running as Non-root", FieldScope::Both);
+    pub const NON_ROOT_USER: Self = Self::restricted("Running as Non-root user", FieldScope::Both);
+    pub const VOLUME_TYPES: Self = Self::restricted("Volume Types", FieldScope::Pod);
 
     const ALL: [Self; 16] = [
         Self::APP_ARMOR,
@@ -82,18 +82,18 @@ impl Control {
         Self::VOLUME_TYPES,
     ];
 
-    const fn baseline(name: &'static str, place: Place) -> Self {
+    const fn baseline(name: &'static str, scope: FieldScope) -> Self {
         Self {
             name,
-            place,
+            scope,
             in_baseline: true,
         }
     }
 
-    const fn restricted(name: &'static str, place: Place) -> Self {
+    const fn restricted(name: &'static str, scope: FieldScope) -> Self {
         Self {
             name,
-            place,
+            scope,
             in_baseline: false,
         }
     }
@@ -158,12 +158,12 @@ impl Exclusion {
         let fault = match control {
             None => Some("there is no such control"),
             Some(Control {
-                place: Place::Containers,
+                scope: FieldScope::Containers,
                 ..
             }) if images.is_empty() => Some("exclude.images must be specified for the container level control"),
-            Some(Control { place: Place::Pod, .. }) if !images.is_empty() => {
-                Some("exclude.images must not be specified for the pod level control")
-            }
+            Some(Control {
+                scope: FieldScope::Pod, ..
+            }) if !images.is_empty() => Some("exclude.images must not be specified for the pod level control"),
             Some(Control { in_baseline: false, .. }) if level == Level::Baseline => {
                 Some("Invalid control name defined at the given level")
             }

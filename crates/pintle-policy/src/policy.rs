@@ -97,6 +97,16 @@ impl Policy {
             .all(|rule| matches!(&rule.program, Program::Cel(program) if program.is_empty()))
     }
 
+    /// Whether both have the same `spec`, word for word.
+    pub fn has_same_spec(&self, other: &Self) -> bool {
+        self.source["spec"] == other.source["spec"]
+    }
+
+    /// The cron schedule as its author wrote it. It is empty unless the policy deletes.
+    pub fn written_schedule(&self) -> &str {
+        self.source["spec"]["schedule"].text()
+    }
+
     /// The length of its `spec` as JSON.
     pub fn size(&self) -> usize {
         self.source["spec"].to_string().len()
@@ -278,11 +288,14 @@ pub struct Rule {
 impl Rule {
     /// The name that its author gave it, or the rule that autogen derived it from.
     pub fn written_name(&self) -> &str {
+        if !self.derived {
+            return &self.name;
+        }
         let original = self
             .name
             .strip_prefix("autogen-cronjob-")
             .or_else(|| self.name.strip_prefix("autogen-"));
-        original.filter(|_| self.derived).unwrap_or(&self.name)
+        original.unwrap_or(&self.name)
     }
 }
 

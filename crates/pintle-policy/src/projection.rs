@@ -72,7 +72,8 @@ mod tests {
     use super::*;
 
     fn project(expression: &str, jmes_path: &str) -> Result<Value, String> {
-        let (mut problems, at) = (Problems::default(), Path::root().key("it"));
+        let mut problems = Problems::default();
+        let at = Path::root().key("it");
         let projection = Projection::compile(expression, ("jmesPath", jmes_path), &at, &mut problems);
         let environment = FixedEnvironment {
             now: jiff::Timestamp::UNIX_EPOCH,

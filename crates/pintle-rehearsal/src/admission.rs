@@ -39,18 +39,18 @@ impl Admission<'_> {
             request = Request::from_review(review).unwrap_or(request);
         }
         let Some(role) = role else {
-            let user = &self.overlay.ground.scene.user.user_info;
+            let user = &self.overlay.base.offline.user.user_info;
             return if user.is_null() {
                 request
             } else {
                 request.with_user(user.clone())
             };
         };
-        let home = format!(
+        let install_namespace = format!(
             "system:serviceaccounts:{}",
-            self.overlay.ground.settings.background.namespace
+            self.overlay.base.settings.background.namespace
         );
-        let groups = Value::array(["system:serviceaccounts", &home, "system:authenticated"]);
+        let groups = Value::array(["system:serviceaccounts", &install_namespace, "system:authenticated"]);
         request.with_user(Value::object([
             ("username", self.overlay.account(role).into()),
             ("groups", groups),
@@ -70,7 +70,7 @@ impl Admission<'_> {
             request,
             &world,
             &self.overlay.config(),
-            &self.overlay.ground.settings.admission,
+            &self.overlay.base.settings.admission,
         )?;
         if let Some(Decision { request, .. }) = &decision {
             self.overlay.add_secrecy(request.subject(), &request.secrecy);

@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use pintle_admission::preview::Right;
+use pintle_admission::preview::ResourceAttributes;
 use pintle_background::Id;
 use pintle_cluster::client::Verb;
 use pintle_cluster::{Error, types};
-use pintle_memory_server::{ControlPlane, Request, Server, Trip, Write, status};
+use pintle_memory_server::{CallEffects, ControlPlane, Request, Server, Write, status};
 use pintle_policy::matcher::ApiType;
 use pintle_policy::{Action, Entry, Phase};
 use pintle_value::Value;
@@ -35,9 +35,15 @@ impl ControlPlane for Overlay {
             && !self.is_bookkeeping(&Id::new(&api.api_version(), &api.kind, namespace, name))
         {
             let named = if request.verb == Verb::Create { "" } else { name };
-            self.require(role, Right::new(request.permission(), api, namespace, named));
+            self.require(
+                role,
+                ResourceAttributes::new(request.permission(), api, namespace, named),
+            );
             if role == Role::Background {
-                self.require(role, Right::new("get", &api.with_subresource(""), namespace, name));
+                self.require(
+                    role,
+                    ResourceAttributes::new("get", &api.with_subresource(""), namespace, name),
+                );
             }
         }
         true
@@ -48,7 +54,7 @@ impl ControlPlane for Overlay {
         if let Some(role) = Role::named(spec["user"].text()) {
             spec.set(&["user"], self.account(role));
         }
-        self.ground
+        self.base
             .with_world(|world| world.authorize(&spec))
             .map_err(|error| status::plain(500, error.to_string()))
     }
@@ -88,22 +94,25 @@ impl ControlPlane for Overlay {
             && !self.is_bookkeeping(&Id::new("", &api.kind, namespace, name))
             && is_required_read(self, role, request.permission(), api)
         {
-            self.require(role, Right::new(request.permission(), api, namespace, name));
+            self.require(
+                role,
+                ResourceAttributes::new(request.permission(), api, namespace, name),
+            );
         }
     }
 
-    fn trip(&self, request: &Request) -> Trip {
-        // Discovery would read every CRD from the ground, only to learn when the types change.
+    fn call_effects(&self, request: &Request) -> CallEffects {
+        // Discovery would read every CRD from the base cluster, only to learn when the types change.
         let is_for_discovery = request.user.is_empty() && request.api == types::definitions();
         let pauses = request.is_write()
             && self
                 .writes
                 .fetch_add(1, Ordering::Relaxed)
                 .is_multiple_of(WRITES_PER_PAUSE);
-        Trip {
+        CallEffects {
             failure: is_for_discovery.then(status::not_served),
-            back: if pauses { PAUSE } else { Duration::ZERO },
-            ..Trip::default()
+            response_delay: if pauses { PAUSE } else { Duration::ZERO },
+            ..CallEffects::default()
         }
     }
 }

@@ -5,8 +5,8 @@ use futures::{StreamExt, stream};
 use pintle_cluster::{Client, Error};
 use pintle_policy::matcher::ApiType;
 
-use crate::ground::on_another_thread;
-use crate::{Ground, Write};
+use crate::base_cluster::on_another_thread;
+use crate::{BaseCluster, Write};
 
 const CONCURRENT_CALLS: usize = 8;
 /// Part of the name of each of our webhooks. Their refusals are ignored, because they judge by the policies of today, and
@@ -23,13 +23,13 @@ pub enum Answer {
 }
 
 /// One answer for each creation or update. Files accept everything.
-pub fn dry_run(ground: &Ground, writes: &[&Write]) -> Vec<Answer> {
-    let Some((cluster, runtime)) = &ground.live else {
+pub fn dry_run(base: &BaseCluster, writes: &[&Write]) -> Vec<Answer> {
+    let Some((cluster, runtime)) = &base.live else {
         return vec![Answer::Accepted; writes.len()];
     };
     let typed: Vec<_> = writes
         .iter()
-        .map(|write| (ground.type_of(&write.after.gvk()).ok(), *write))
+        .map(|write| (base.type_of(&write.after.gvk()).ok(), *write))
         .collect();
     on_another_thread(|| {
         let answers = stream::iter(&typed).map(async |(api, write)| match api {

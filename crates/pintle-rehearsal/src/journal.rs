@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use pintle_admission::preview::Right;
+use pintle_admission::preview::ResourceAttributes;
 use pintle_background::{Hold, Id};
 use pintle_policy::Policy;
 use pintle_value::Value;
@@ -40,7 +40,7 @@ pub struct Journal {
     /// The workloads whose restart waits.
     pub held: BTreeMap<Id, Hold>,
     /// The permissions that the work used and cannot do without. The rehearsal granted all of them.
-    pub permissions: BTreeSet<(Role, Right)>,
+    pub permissions: BTreeSet<(Role, ResourceAttributes)>,
 }
 
 /// All writes of one object, as one. Null stands for no object.

@@ -1,7 +1,7 @@
 //! Runs the real admission, background and cleanup code on a cluster's objects, with every write kept in memory.
 //!
-//! The [`Overlay`] is an API server in memory. It reads through to the [`Ground`], which is a cluster or a set of files,
-//! and it passes every write through admission.
+//! The [`Overlay`] is an API server in memory. It reads through to the [`BaseCluster`], which is a cluster or a set of
+//! files, and it passes every write through admission.
 //!
 //! # Guarantees
 //!
@@ -17,9 +17,9 @@
 //! Internal to Pintle: this crate is not a stable API.
 
 mod admission;
+mod base_cluster;
 mod control_plane;
 mod dry_run;
-mod ground;
 mod journal;
 mod overlay;
 mod policies;
@@ -31,8 +31,8 @@ use std::time::Duration;
 
 pub use admission::{Admission, Refusal};
 use anyhow::Context;
+pub use base_cluster::{BaseCluster, Settings};
 pub use dry_run::{Answer, dry_run};
-pub use ground::{Ground, Settings};
 pub use journal::{Failure, Journal, Role, Write, cause};
 pub use overlay::Overlay;
 use pintle_cluster::Cluster;
@@ -64,11 +64,11 @@ pub struct Rehearsal {
 
 impl Rehearsal {
     /// Reads the configuration and the policies. No role runs yet. Must not be used on an async thread.
-    pub fn new(ground: Ground) -> anyhow::Result<Self> {
+    pub fn new(base: BaseCluster) -> anyhow::Result<Self> {
         let (sender, admitted) = unbounded_channel();
-        let overlay = Arc::new(Overlay::new(ground, sender)?);
+        let overlay = Arc::new(Overlay::new(base, sender)?);
         let runtime = Builder::new_current_thread().enable_time().start_paused(true).build()?;
-        let mut options = overlay.ground.settings.cluster.clone();
+        let mut options = overlay.base.settings.cluster.clone();
         options.kinds.retain(|kind| !kind.is_native());
         let cluster = runtime.block_on(async {
             let cluster = Cluster::start(Connection::new(overlay.clone(), "").client(), options);

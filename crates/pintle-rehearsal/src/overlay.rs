@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 use anyhow::Context;
 use jiff::{SignedDuration, Timestamp};
 use parking_lot::Mutex;
-use pintle_admission::preview::Right;
+use pintle_admission::preview::ResourceAttributes;
 use pintle_background::Id;
 use pintle_background::rehearsal::is_bookkeeping;
 use pintle_cluster::{Cluster, Config, types};
@@ -20,11 +20,11 @@ use pintle_value::{LAST_APPLIED, Str, Value, json};
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::sync::watch;
 
-use crate::ground::own_types;
-use crate::{Admission, Ground, Journal, Role, is_policy_or_exception};
+use crate::base_cluster::own_types;
+use crate::{Admission, BaseCluster, Journal, Role, is_policy_or_exception};
 
 pub struct Overlay {
-    pub ground: Arc<Ground>,
+    pub base: Arc<BaseCluster>,
     pub(crate) server: Server,
     pub(crate) journal: Mutex<Journal>,
     /// The manifests of the files.
@@ -45,18 +45,18 @@ pub struct Overlay {
 
 impl Overlay {
     /// Each write that policies may see is sent to `admitted`.
-    pub(crate) fn new(ground: Ground, admitted: UnboundedSender<Request>) -> anyhow::Result<Self> {
-        let ground = Arc::new(ground);
+    pub(crate) fn new(base: BaseCluster, admitted: UnboundedSender<Request>) -> anyhow::Result<Self> {
+        let base = Arc::new(base);
         let now = Arc::new(Mutex::new(Timestamp::now()));
         let clock = Arc::clone(&now);
-        let source = ground.is_live().then(|| Arc::clone(&ground) as Arc<dyn Source>);
+        let source = base.is_live().then(|| Arc::clone(&base) as Arc<dyn Source>);
         let server = Server::new(Setup {
             clock: Box::new(move || *clock.lock()),
             source,
-            implies_namespaces: !ground.is_live(),
+            implies_namespaces: !base.is_live(),
         });
         let mut overlay = Self {
-            ground,
+            base,
             server,
             journal: Mutex::default(),
             manifests: BTreeMap::new(),
@@ -68,14 +68,14 @@ impl Overlay {
             secrecies: Mutex::default(),
             admitted,
         };
-        for (api, listable) in overlay.ground.known_types() {
+        for (api, listable) in overlay.base.known_types() {
             overlay.serve(api, listable);
         }
         for api in own_types() {
             overlay.serve_with_status(&api);
         }
-        for manifest in Arc::clone(&overlay.ground).scene.stored.iter() {
-            let api = overlay.ground.type_of(&manifest.gvk())?;
+        for manifest in Arc::clone(&overlay.base).offline.stored.iter() {
+            let api = overlay.base.type_of(&manifest.gvk())?;
             let stored = overlay.server.insert(&api, manifest.clone());
             overlay.register(&stored);
             let mut manifest = defaults::complete(manifest.clone(), Value::NULL);
@@ -90,7 +90,7 @@ impl Overlay {
 
     /// Fails if something that the roles need to start cannot be read. The roles themselves would retry for ever.
     fn check_readable(&self) -> anyhow::Result<()> {
-        let options = &self.ground.settings.cluster;
+        let options = &self.base.settings.cluster;
         let kinds = options
             .kinds
             .iter()
@@ -131,8 +131,8 @@ impl Overlay {
 
     /// The types that match. Files are taken to know any type, so each is served once it has been asked for.
     pub(crate) fn types(&self, pattern: &TypePattern) -> Vec<ApiType> {
-        let types = self.ground.types(pattern);
-        if !self.ground.is_live() {
+        let types = self.base.types(pattern);
+        if !self.base.is_live() {
             types
                 .iter()
                 .filter(|api| !api.kind.is_empty())
@@ -143,7 +143,7 @@ impl Overlay {
 
     /// Takes note of the namespace and the type of one of the user's objects.
     pub(crate) fn register(&self, object: &Value) {
-        if self.ground.is_live() {
+        if self.base.is_live() {
             return;
         }
         self.namespaces.lock().insert(object.namespace().into());
@@ -151,7 +151,7 @@ impl Overlay {
     }
 
     fn serve(&self, api: ApiType, listable: bool) {
-        if !self.ground.is_live() {
+        if !self.base.is_live() {
             self.serve_with_status(&api.with_subresource(""));
         }
         self.server.serve(api, listable);
@@ -181,8 +181,8 @@ impl Overlay {
         if is_policy_or_exception(manifest) {
             merged.set(&["spec"], &manifest["spec"]);
         }
-        let schema = if self.ground.is_live() {
-            self.ground.schema(&manifest.gvk()).ok().flatten()
+        let schema = if self.base.is_live() {
+            self.base.schema(&manifest.gvk()).ok().flatten()
         } else {
             None
         };
@@ -192,7 +192,7 @@ impl Overlay {
 
     /// The user that a role acts as.
     pub fn account(&self, role: Role) -> &str {
-        let settings = &self.ground.settings;
+        let settings = &self.base.settings;
         match role {
             Role::Admission => &settings.account,
             Role::Background => &settings.background.username,
@@ -227,7 +227,7 @@ impl Overlay {
     pub(crate) fn namespace(&self, name: &str) -> Result<Value, Error> {
         let implied = || json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}});
         Ok(match self.get(&types::namespaces(), "", name)? {
-            Value::Null if !self.ground.is_live() => defaults::complete(implied(), Value::NULL),
+            Value::Null if !self.base.is_live() => defaults::complete(implied(), Value::NULL),
             stored => stored,
         })
     }
@@ -235,7 +235,7 @@ impl Overlay {
     /// The objects of the files, as they are stored.
     pub(crate) fn objects_of_files(&self) -> Vec<(ApiType, Value)> {
         let stored = |id: &Id| {
-            let api = self.ground.type_of(&id.gvk()).ok()?;
+            let api = self.base.type_of(&id.gvk()).ok()?;
             let object = self.get(&api, &id.namespace, &id.name).ok()?;
             (!self.is_bookkeeping(id) && !self.config().filters(&api, &id.namespace, &id.name)).then_some((api, object))
         };
@@ -243,7 +243,7 @@ impl Overlay {
     }
 
     pub fn is_bookkeeping(&self, id: &Id) -> bool {
-        is_bookkeeping(id, &self.ground.settings.background.namespace)
+        is_bookkeeping(id, &self.base.settings.background.namespace)
     }
 
     /// Whether any object of the files is in a namespace.
@@ -256,7 +256,7 @@ impl Overlay {
     }
 
     /// Notes that a role cannot do its work without a permission.
-    pub fn require(&self, role: Role, permission: Right) {
+    pub fn require(&self, role: Role, permission: ResourceAttributes) {
         self.journal.lock().permissions.insert((role, permission));
     }
 

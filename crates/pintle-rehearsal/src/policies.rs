@@ -22,7 +22,7 @@ pub(crate) fn named_types(policy: &Policy) -> Vec<TypePattern> {
         named.extend(rule.matcher.coverage().into_iter().map(|coverage| coverage.types));
         match &rule.action {
             Action::Generate(generation) => named.extend(generation.targets.iter().cloned()),
-            Action::MutateExisting(retrofit) => named.extend(retrofit.targets.iter().cloned()),
+            Action::MutateExisting(mutation) => named.extend(mutation.targets.iter().cloned()),
             _ => {}
         }
     }

@@ -8,7 +8,7 @@ use pintle_cluster::Cluster;
 use pintle_memory_server::Connection;
 use pintle_policy::PolicySet;
 
-use crate::world::RoleWorlds;
+use crate::world::RoleWorldFactory;
 use crate::{Failure, Overlay, Role, cause};
 
 #[derive(Clone)]
@@ -45,11 +45,11 @@ impl Roles {
 
     fn context(&self, role: Role) -> Context {
         let client = Connection::new(self.overlay.clone(), role.name()).client();
-        let worlds = Arc::new(RoleWorlds {
+        let world_factory = Arc::new(RoleWorldFactory {
             overlay: Arc::clone(&self.overlay),
             role,
         });
-        let cluster = self.cluster.with_client(client).with_worlds(worlds);
+        let cluster = self.cluster.with_client(client).with_world_factory(world_factory);
         let overlay = Arc::clone(&self.overlay);
         Context::new(
             cluster,
@@ -65,7 +65,7 @@ impl Roles {
             resync_period: never,
             rerun_interval: never,
             is_rehearsal: true,
-            ..self.overlay.ground.settings.background.clone()
+            ..self.overlay.base.settings.background.clone()
         }
     }
 }

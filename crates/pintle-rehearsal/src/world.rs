@@ -6,8 +6,8 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use pintle_admission::preview::Right;
-use pintle_cluster::{Config, Worlds};
+use pintle_admission::preview::ResourceAttributes;
+use pintle_cluster::{Config, WorldFactory};
 use pintle_engine::world::{ApiPath, Error, Finding, HttpAnswer, HttpCall, Names, Options, Roles, Verification};
 use pintle_engine::{Request, World};
 use pintle_memory_server::{Scope, scale};
@@ -21,12 +21,12 @@ use pintle_value::{Gvk, Value};
 use crate::{Overlay, Role};
 
 /// Gives a role's evaluations their worlds, under the policies in force.
-pub(crate) struct RoleWorlds {
+pub(crate) struct RoleWorldFactory {
     pub(crate) overlay: Arc<Overlay>,
     pub(crate) role: Role,
 }
 
-impl Worlds for RoleWorlds {
+impl WorldFactory for RoleWorldFactory {
     fn world(&self) -> Box<dyn World + '_> {
         Box::new(OverlayWorld::new(
             &self.overlay,
@@ -59,7 +59,8 @@ impl<'a, P> OverlayWorld<'a, P> {
 
     fn require(&self, verb: &'static str, api: &ApiType, namespace: &str, name: &str) {
         if let Some(role) = self.role {
-            self.overlay.require(role, Right::new(verb, api, namespace, name));
+            self.overlay
+                .require(role, ResourceAttributes::new(verb, api, namespace, name));
         }
     }
 }
@@ -82,7 +83,7 @@ impl<P: Deref<Target = PolicySet>> World for OverlayWorld<'_, P> {
     }
 
     fn schema(&self, kind: &Gvk) -> Result<Option<Value>, Error> {
-        self.overlay.ground.schema(kind)
+        self.overlay.base.schema(kind)
     }
 
     fn namespace(&self, name: &str) -> Result<Value, Error> {
@@ -90,7 +91,7 @@ impl<P: Deref<Target = PolicySet>> World for OverlayWorld<'_, P> {
     }
 
     fn roles(&self, user: &Value) -> Result<Roles, Error> {
-        self.overlay.ground.roles(user)
+        self.overlay.base.roles(user)
     }
 
     fn get(&self, api: &ApiType, namespace: &str, name: &str) -> Result<Option<Value>, Error> {
@@ -134,19 +135,19 @@ impl<P: Deref<Target = PolicySet>> World for OverlayWorld<'_, P> {
                 return answer;
             }
         }
-        self.overlay.ground.with_world(|world| world.call(path, body))
+        self.overlay.base.with_world(|world| world.call(path, body))
     }
 
     fn authorize(&self, spec: &Value) -> Result<Value, Error> {
-        self.overlay.ground.with_world(|world| world.authorize(spec))
+        self.overlay.base.with_world(|world| world.authorize(spec))
     }
 
     fn http(&self, call: &HttpCall) -> Result<HttpAnswer, Error> {
-        self.overlay.ground.with_world(|world| world.http(call))
+        self.overlay.base.with_world(|world| world.http(call))
     }
 
     fn addresses(&self, host: &str) -> Result<Vec<IpAddr>, Error> {
-        self.overlay.ground.with_world(|world| world.addresses(host))
+        self.overlay.base.with_world(|world| world.addresses(host))
     }
 
     fn global_context(&self, name: &str, projection: &str) -> Result<Value, Error> {
@@ -159,15 +160,15 @@ impl<P: Deref<Target = PolicySet>> World for OverlayWorld<'_, P> {
     }
 
     fn image(&self, reference: &str, access: &Access) -> Result<Value, Error> {
-        self.overlay.ground.with_world(|world| world.image(reference, access))
+        self.overlay.base.with_world(|world| world.image(reference, access))
     }
 
     fn digest(&self, image: &Reference, access: &Access) -> Result<String, Error> {
-        self.overlay.ground.with_world(|world| world.digest(image, access))
+        self.overlay.base.with_world(|world| world.digest(image, access))
     }
 
     fn verify(&self, verification: &Verification) -> Result<Finding, Error> {
-        self.overlay.ground.with_world(|world| world.verify(verification))
+        self.overlay.base.with_world(|world| world.verify(verification))
     }
 
     fn verifiers(&self, request: &Request) -> Vec<Entry> {

@@ -37,7 +37,8 @@ impl Credentials {
                     .finalize(),
             )
         };
-        let (admin_token, manager_token) = (token("admin"), token("manager"));
+        let admin_token = token("admin");
+        let manager_token = token("manager");
         let tokens = format!(
             "{admin_token},kubernetes-admin,1,system:masters\n{manager_token},system:kube-controller-manager,2\n"
         );

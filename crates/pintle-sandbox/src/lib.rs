@@ -11,7 +11,7 @@ mod control_plane;
 mod credentials;
 pub mod demo;
 mod error;
-mod guest;
+mod extra_server;
 mod http;
 mod load;
 mod port;
@@ -23,7 +23,7 @@ mod service;
 
 pub use control_plane::ControlPlane;
 pub use error::{Error, Result};
-pub use guest::Guest;
+pub use extra_server::ExtraServer;
 pub use port::Port;
 pub use process::Interrupt;
 pub use programs::Program;

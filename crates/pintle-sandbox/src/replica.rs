@@ -24,7 +24,8 @@ impl Replica {
         mut command: Command,
         change: impl FnOnce(&mut Command),
     ) -> Result<Self> {
-        let (webhooks, metrics) = (Port::claim()?, Port::claim()?);
+        let webhooks = Port::claim()?;
+        let metrics = Port::claim()?;
         command.arg(format!("--webhookServerPort={}", webhooks.number()));
         command.arg(format!("--metricsPort={}", metrics.number()));
         change(&mut command);

@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use pintle_api::cli::{Check, Expectation, Test};
 use pintle_files::{CompileOptions, Diagnostics, Finder, Manifest, Origin, Policies};
-use pintle_offline::{Judgement, Scene};
+use pintle_offline::{ObjectResults, OfflineCluster};
 use pintle_policy::matcher::Operation;
 use pintle_value::{Path, Str, Value};
 use rayon::prelude::*;
@@ -18,14 +18,14 @@ pub struct Case {
     pub(crate) origin: Origin,
     pub(crate) finder: Finder,
     pub policies: Policies,
-    pub scene: Scene,
+    pub offline: OfflineCluster,
     pub(crate) inputs: Vec<Input>,
     pub(crate) targets: Vec<Value>,
     /// The selected expectations, each with its path in the test.
     pub(crate) expectations: Vec<(Path, Expectation)>,
     pub(crate) checks: Vec<Check>,
     /// The results for the operation that the test's values give, and then for each of [`Operation::ALL`].
-    judgements: [OnceLock<Vec<Judgement>>; 5],
+    object_results: [OnceLock<Vec<ObjectResults>>; 5],
 }
 
 /// What a test has loaded.
@@ -64,12 +64,12 @@ impl Case {
         }
 
         let finder = finder.beside(&origin.source);
-        let mut scene = environment::load(&test, &finder, found);
-        environment::mock_global_context(&mut scene, &test, &finder, &origin, found);
-        scene.registry = options.registry;
-        let targets = scene.read(&test.target_resources, &finder, found);
-        scene.store(targets.iter().cloned());
-        let inputs = input::read(&test, &finder, &mut scene, found);
+        let mut offline = environment::load(&test, &finder, found);
+        environment::mock_global_context(&mut offline, &test, &finder, &origin, found);
+        offline.registry = options.registry;
+        let targets = offline.read(&test.target_resources, &finder, found);
+        offline.store(targets.iter().cloned());
+        let inputs = input::read(&test, &finder, &mut offline, found);
         let documents = finder.objects(&test.policies, found);
         let exceptions = finder.objects(&test.exceptions, found);
         if found.errors() > 0 {
@@ -84,24 +84,24 @@ impl Case {
             policies: Policies::compile_with(&documents, &exceptions, compile_options, found),
             origin,
             finder,
-            scene,
+            offline,
             inputs,
             targets,
             expectations,
             checks: test.checks,
-            judgements: Default::default(),
+            object_results: Default::default(),
         })
     }
 
     /// The results for each input. They are computed once for each operation that is asked for.
-    pub(crate) fn judgements(&self, operation: Option<Operation>) -> &[Judgement] {
+    pub(crate) fn object_results(&self, operation: Option<Operation>) -> &[ObjectResults] {
         let position = operation.map_or(0, |operation| 1 + operation as usize);
-        let Some(cached) = self.judgements.get(position) else {
+        let Some(cached) = self.object_results.get(position) else {
             return &[];
         };
         let evaluate = |input: &Input| match input {
-            Input::Resource(object) => self.scene.judge(&self.policies.set, object, operation),
-            Input::Payload(form, _, document) => self.scene.judge_payload(&self.policies.set, *form, document),
+            Input::Resource(object) => self.offline.evaluate_object(&self.policies.set, object, operation),
+            Input::Payload(form, _, document) => self.offline.evaluate_payload(&self.policies.set, *form, document),
         };
         cached.get_or_init(|| self.inputs.par_iter().map(evaluate).collect())
     }

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use pintle_engine::{Effect, Outcome};
-use pintle_offline::Judgement;
+use pintle_offline::ObjectResults;
 use pintle_policy::matcher::Operation;
 
 use crate::case::Case;
@@ -29,15 +29,15 @@ pub(crate) struct Catalog<'a> {
 
 impl<'a> Catalog<'a> {
     pub(crate) fn new(case: &'a Case, operation: Option<Operation>) -> Self {
-        let judgements = case.judgements(operation);
+        let object_results = case.object_results(operation);
         let mut catalog = Self::default();
         for target in &case.targets {
             catalog.add(Item::Target(target));
         }
-        for (input, judgement) in case.inputs.iter().zip(judgements) {
-            catalog.add(Item::Input(input, judgement));
+        for (input, object_results) in case.inputs.iter().zip(object_results) {
+            catalog.add(Item::Input(input, object_results));
         }
-        for outcome in judgements.iter().flat_map(Judgement::outcomes) {
+        for outcome in object_results.iter().flat_map(ObjectResults::outcomes) {
             catalog
                 .kinds
                 .extend(outcome.generated().iter().map(|it| it.object.kind()));

@@ -17,10 +17,10 @@ pub(crate) fn check(case: &Case, report: &mut Report) {
         let mut outcomes = case
             .inputs
             .iter()
-            .zip(case.judgements(None))
-            .flat_map(|(input, judgement)| {
+            .zip(case.object_results(None))
+            .flat_map(|(input, object_results)| {
                 let (Input::Resource(object) | Input::Payload(_, _, object)) = input;
-                judgement.outcomes().map(move |outcome| (object, outcome))
+                object_results.outcomes().map(move |outcome| (object, outcome))
             });
         let checked = outcomes.try_for_each(|(object, outcome)| check_one(check, object, outcome, report));
         if let Err(error) = checked {

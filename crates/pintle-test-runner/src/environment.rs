@@ -4,65 +4,65 @@ use std::collections::HashSet;
 
 use pintle_api::cli::{ClusterResource, Context, MockEntry, Test};
 use pintle_files::{Diagnostics, Finder, Origin};
-use pintle_offline::{Api, Scene, Variables, project};
+use pintle_offline::{Api, OfflineCluster, Variables, project};
 use pintle_value::{Path, Value};
 
-pub(crate) fn load(test: &Test, finder: &Finder, found: &mut Diagnostics) -> Scene {
+pub(crate) fn load(test: &Test, finder: &Finder, found: &mut Diagnostics) -> OfflineCluster {
     let api = if test.cluster_resources.is_empty() {
         Api::Absent
     } else {
         Api::Complete
     };
-    let mut scene = Scene {
+    let mut offline = OfflineCluster {
         api,
         calls: test.api_call_responses.clone(),
-        ..Scene::default()
+        ..OfflineCluster::default()
     };
     let values = test
         .values
         .clone()
         .or_else(|| finder.read(test.variables.as_slice(), found).pop())
         .unwrap_or_default();
-    scene.variables = Variables::new(&values);
-    scene.user = finder.read(test.userinfo.as_slice(), found).pop().unwrap_or_default();
+    offline.variables = Variables::new(&values);
+    offline.user = finder.read(test.userinfo.as_slice(), found).pop().unwrap_or_default();
     for ClusterResource { spec, .. } in finder.read(&test.cluster_resources, found) {
-        scene.store(scene.read(&spec.crds, finder, found));
-        scene.store(spec.resources);
+        offline.store(offline.read(&spec.crds, finder, found));
+        offline.store(spec.resources);
     }
-    scene.types.define_subresources(&values.subresources);
+    offline.types.define_subresources(&values.subresources);
     for context in finder.read::<Context>(test.context.as_slice(), found) {
-        scene.add_context(context);
+        offline.add_context(context);
     }
-    scene.store(scene.read(&test.param_resources, finder, found));
-    add_clone_sources(&mut scene, test, finder, found);
-    scene
+    offline.store(offline.read(&test.param_resources, finder, found));
+    add_clone_sources(&mut offline, test, finder, found);
+    offline
 }
 
 /// Each file is read once for a policy, however many expectations name it.
-fn add_clone_sources(scene: &mut Scene, test: &Test, finder: &Finder, found: &mut Diagnostics) {
+fn add_clone_sources(offline: &mut OfflineCluster, test: &Test, finder: &Finder, found: &mut Diagnostics) {
     let mut already_read = HashSet::new();
     for expectation in &test.results {
         let policy = expectation.policy.rsplit('/').next().unwrap_or_default();
         if let Some(path) = &expectation.clone_source_resource
             && already_read.insert((policy, path))
         {
-            for source in scene.read(&[path], finder, found) {
-                scene.clone_sources.push((policy.into(), source));
+            for source in offline.read(&[path], finder, found) {
+                offline.clone_sources.push((policy.into(), source));
             }
         }
     }
 }
 
 pub(crate) fn mock_global_context(
-    scene: &mut Scene,
+    offline: &mut OfflineCluster,
     test: &Test,
     finder: &Finder,
     origin: &Origin,
     found: &mut Diagnostics,
 ) {
     for (index, entry) in test.global_context_entries.iter().enumerate() {
-        match mocked_data(entry, scene.read(&entry.resource_files, finder, found)) {
-            Ok(data) => scene.global_context.push((entry.name.clone(), data)),
+        match mocked_data(entry, offline.read(&entry.resource_files, finder, found)) {
+            Ok(data) => offline.global_context.push((entry.name.clone(), data)),
             Err(error) => found.push(origin.error(&Path::root().key("globalContextEntries").index(index), error)),
         }
     }

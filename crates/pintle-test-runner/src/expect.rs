@@ -9,7 +9,7 @@ use pintle_api::cli::Expectation;
 use pintle_api::near_miss;
 use pintle_api::report::Verdict;
 use pintle_engine::{Effect, Outcome, Status};
-use pintle_offline::{Judgement, Response};
+use pintle_offline::{ObjectResults, Response};
 use pintle_policy::matcher::Operation;
 use pintle_policy::{Id, Phase, Policy, Rule};
 use pintle_value::{Path, Str, Value};
@@ -69,7 +69,8 @@ struct Checker<'a> {
 
 impl Checker<'_> {
     fn run(&mut self, catalog: &Catalog<'_>) {
-        let (case, expectation) = (self.case, self.expectation);
+        let case = self.case;
+        let expectation = self.expectation;
         let items = self.select(catalog);
         let kind = expectation.kind.as_str();
         if !catalog.has_kind(kind) {
@@ -108,7 +109,7 @@ impl Checker<'_> {
                 (Some(policy), _) if !policy.rules.iter().any(|rule| self.is_about(policy, rule)) => {
                     self.without_rule(policy, item)
                 }
-                (Some(_), Item::Input(_, judgement)) => self.input(item, judgement, may_be_unanswered),
+                (Some(_), Item::Input(_, object_results)) => self.input(item, object_results, may_be_unanswered),
                 (Some(_), Item::Target(target)) => {
                     let in_full = format!("{}/{}", target.namespace(), target.name());
                     self.target(
@@ -207,11 +208,11 @@ impl Checker<'_> {
         );
     }
 
-    fn input(&mut self, item: Item<'_>, judgement: &Judgement, may_be_unanswered: bool) {
+    fn input(&mut self, item: Item<'_>, object_results: &ObjectResults, may_be_unanswered: bool) {
         // The CEL kinds answer for a target under the target's name alone.
         let for_trigger =
             |it: &&Response| it.phase != Phase::MutateExisting || it.policy.id.kind.tests_targets_under_trigger();
-        let responses = judgement.responses.iter().filter(for_trigger);
+        let responses = object_results.responses.iter().filter(for_trigger);
         let outcomes = responses.flat_map(|response| response.outcomes.iter().map(move |outcome| (response, outcome)));
         let answers: Vec<_> = outcomes.filter(|(_, it)| self.is_about(&it.policy, &it.rule)).collect();
         if answers.is_empty() && !may_be_unanswered {
@@ -224,7 +225,7 @@ impl Checker<'_> {
                 let object = if response.policy.id.kind.tests_own_mutation() {
                     &response.object
                 } else {
-                    &judgement.object
+                    &object_results.object
                 };
                 self.answer(&item.label(), outcome, object);
             }
@@ -268,7 +269,8 @@ impl Checker<'_> {
 
     /// `None` if the expectation names no file for what this phase makes.
     fn compare(&mut self, actual: &Value, phase: Phase) -> Option<Comparison> {
-        let (case, expectation) = (self.case, self.expectation);
+        let case = self.case;
+        let expectation = self.expectation;
         let paths: Vec<Str> = match phase {
             Phase::Generate => expectation
                 .generated_resource
@@ -291,7 +293,7 @@ impl Checker<'_> {
                 .collect();
             return Some(compare_documents(actual, &expected));
         }
-        let read = |paths: &Vec<Str>| Expected::new(case.scene.read(paths, &case.finder, found));
+        let read = |paths: &Vec<Str>| Expected::new(case.offline.read(paths, &case.finder, found));
         Some(compare(actual, self.files.entry(paths).or_insert_with_key(read)))
     }
 
@@ -315,7 +317,8 @@ impl Checker<'_> {
 
     fn status(&mut self, resource: &str, outcome: &Outcome) {
         self.report.coverage.record(outcome);
-        let (wanted, got) = (self.wanted, outcome.reported());
+        let wanted = self.wanted;
+        let got = outcome.reported();
         if outcome
             .verdict
             .violation
@@ -373,7 +376,8 @@ impl Checker<'_> {
     }
 
     fn row(&mut self, resource: &str, passed: bool, reason: &str, message: &str) {
-        let (policy, rule) = (self.expectation.policy.clone(), self.expectation.rule.clone());
+        let policy = self.expectation.policy.clone();
+        let rule = self.expectation.rule.clone();
         self.report.rows.push(Row {
             policy,
             rule,

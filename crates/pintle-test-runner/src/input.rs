@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use pintle_api::cli::Test;
 use pintle_files::{Diagnostics, Finder, Source};
-use pintle_offline::{Inputs, Scene};
+use pintle_offline::{Inputs, OfflineCluster};
 use pintle_policy::matcher::Payload;
 use pintle_value::{Path, Str, Value};
 
@@ -23,11 +23,11 @@ impl Input {
     }
 }
 
-/// Reads a test's inputs, and lets policies look its resources up in `scene`.
-pub(crate) fn read(test: &Test, finder: &Finder, scene: &mut Scene, found: &mut Diagnostics) -> Vec<Input> {
+/// Reads a test's inputs, and lets policies look its resources up in `offline`.
+pub(crate) fn read(test: &Test, finder: &Finder, offline: &mut OfflineCluster, found: &mut Diagnostics) -> Vec<Input> {
     let files = finder.files(&test.resources, found);
-    let mut inputs = resources(&files, scene, found);
-    scene.inputs = Inputs::new(files);
+    let mut inputs = resources(&files, offline, found);
+    offline.inputs = Inputs::new(files);
     let payloads = [
         (Payload::Json, test.json_payload.as_slice()),
         (Payload::Json, test.json_payloads.as_slice()),
@@ -46,13 +46,13 @@ pub(crate) fn read(test: &Test, finder: &Finder, scene: &mut Scene, found: &mut 
 }
 
 /// If two resources have the same kind, namespace and name, only the first is tested.
-fn resources(files: &[Source], scene: &Scene, found: &mut Diagnostics) -> Vec<Input> {
+fn resources(files: &[Source], offline: &OfflineCluster, found: &mut Diagnostics) -> Vec<Input> {
     let manifests: Vec<_> = files.iter().flat_map(|file| file.objects(found)).collect();
     let mut inputs = Vec::new();
     let mut identities = HashSet::new();
     for manifest in manifests {
-        found.extend(scene.types.check_spelling(&manifest));
-        let object = scene.types.place(manifest.value);
+        found.extend(offline.types.check_spelling(&manifest));
+        let object = offline.types.with_default_namespace(manifest.value);
         let identity = [&object.gvk().group, object.kind(), object.namespace(), object.name()].map(Str::new);
         if identities.insert(identity) {
             inputs.push(Input::Resource(object));

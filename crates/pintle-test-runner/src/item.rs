@@ -1,7 +1,7 @@
 //! How a test names the things that it has expectations about.
 
 use pintle_api::cli::ResourceSpec;
-use pintle_offline::Judgement;
+use pintle_offline::ObjectResults;
 use pintle_value::Value;
 
 use crate::input::Input;
@@ -9,7 +9,7 @@ use crate::input::Input;
 /// What an expectation can be about.
 #[derive(Clone, Copy)]
 pub(crate) enum Item<'a> {
-    Input(&'a Input, &'a Judgement),
+    Input(&'a Input, &'a ObjectResults),
     Target(&'a Value),
 }
 

@@ -6,7 +6,7 @@ use anyhow::{bail, ensure};
 use pintle_api::cli::Test;
 use pintle_engine::Status;
 use pintle_files::{Diagnostics, Finder, Policies};
-use pintle_offline::Scene;
+use pintle_offline::OfflineCluster;
 use pintle_policy::{Phase, Policy, PolicySet, Rule};
 use pintle_value::{Str, Value, json};
 
@@ -39,8 +39,8 @@ impl RuleName {
 /// Gives nothing if a file has an error, which is then in `found`. Fails if a rule cannot be evaluated, because a test
 /// that expected that error would pass without checking the rule.
 pub fn record(test: &Test, finder: &Finder, found: &mut Diagnostics) -> anyhow::Result<Vec<Value>> {
-    let mut scene = environment::load(test, finder, found);
-    let inputs = input::read(test, finder, &mut scene, found);
+    let mut offline = environment::load(test, finder, found);
+    let inputs = input::read(test, finder, &mut offline, found);
     let documents = finder.objects(&test.policies, found);
     let policies = Policies::compile(&documents, &[], found);
     if found.errors() > 0 {
@@ -55,7 +55,7 @@ pub fn record(test: &Test, finder: &Finder, found: &mut Diagnostics) -> anyhow::
             // A cluster-scoped object is named without a namespace, which also selects namespaced ones of its name.
             *name_counts.entry(resource.name().to_owned()).or_default() += 1;
         }
-        for (rule, status) in results(resource, &policies.set, &scene)? {
+        for (rule, status) in results(resource, &policies.set, &offline)? {
             groups
                 .entry((rule, resource.kind(), status))
                 .or_default()
@@ -89,12 +89,16 @@ pub fn record(test: &Test, finder: &Finder, found: &mut Diagnostics) -> anyhow::
 /// The result of each rule for the resource's kind. One that leaves the resource out gives `skip`.
 ///
 /// Rules that mutate existing objects are left out, since their results are about targets.
-fn results(resource: &Value, policies: &PolicySet, scene: &Scene) -> anyhow::Result<BTreeMap<RuleName, Status>> {
+fn results(
+    resource: &Value,
+    policies: &PolicySet,
+    offline: &OfflineCluster,
+) -> anyhow::Result<BTreeMap<RuleName, Status>> {
     let is_recorded = |rule: &Rule| rule.action.phase() != Phase::MutateExisting;
     let label = format!("{} {}", resource.kind(), full_name(resource));
     let mut results = BTreeMap::new();
-    let judgement = scene.judge(policies, resource, None);
-    for outcome in judgement.outcomes().filter(|outcome| is_recorded(&outcome.rule)) {
+    let object_results = offline.evaluate_object(policies, resource, None);
+    for outcome in object_results.outcomes().filter(|outcome| is_recorded(&outcome.rule)) {
         let policy = &outcome.policy.id;
         let status = outcome.reported();
         if status == Status::Error {
@@ -106,7 +110,7 @@ fn results(resource: &Value, policies: &PolicySet, scene: &Scene) -> anyhow::Res
             "{label} has two results under the name of {policy}, which a test cannot tell apart"
         );
     }
-    let api = scene.types.of(&resource.gvk());
+    let api = offline.types.of(&resource.gvk());
     for entry in policies.entries() {
         if is_recorded(&entry.rule) && entry.coverage.iter().any(|coverage| coverage.types.matches(&api)) {
             results

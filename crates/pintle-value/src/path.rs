@@ -40,6 +40,14 @@ impl Path {
         self.0.is_empty()
     }
 
+    /// The items or members of `value`, which is at this path, each with its own path.
+    pub fn children<'a>(&self, value: &'a Value) -> impl DoubleEndedIterator<Item = (&'a Value, Self)> {
+        let items = value.items().iter().enumerate();
+        let items = items.map(|(index, item)| (item, self.index(index)));
+        let members = value.entries().map(|(key, member)| (member, self.key(key.clone())));
+        items.chain(members)
+    }
+
     /// The value at this path.
     pub fn find<'a>(&self, document: &'a Value) -> Option<&'a Value> {
         self.0.iter().try_fold(document, |value, step| match step {

@@ -107,7 +107,8 @@ mod tests {
 
     #[test]
     fn long_runs_are_found_in_long_texts() {
-        let (run, text) = ("a".repeat(200_000), "a".repeat(1_000_000));
+        let run = "a".repeat(200_000);
+        let text = "a".repeat(1_000_000);
         assert!(!Wildcard::test(&format!("*{run}b*"), &text));
         assert!(Wildcard::test(&format!("?{run}*{run}*?"), &text));
         let marks = |count| format!("*{}*", "?".repeat(count));

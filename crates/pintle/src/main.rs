@@ -1,4 +1,7 @@
 //! A Kubernetes policy engine that runs Kyverno's policies unchanged.
+//!
+//! This crate holds only arguments, the wiring of `serve`, and rendering. It assumes that every decision about a
+//! request or an object is made in the crates below it, so that the CLI and the server agree.
 
 mod commands;
 mod output;

@@ -1,4 +1,5 @@
-//! The chart of CPU a review. It is an SVG that brings its own background, and so reads on a light page and a dark one.
+//! The chart of CPU per review. It is an SVG that brings its own background, and so reads on a light page and a dark
+//! one.
 
 use std::fmt::{self, Write};
 

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
-use pintle_sandbox::{Guest, Port, Sandbox};
+use pintle_sandbox::{ExtraServer, Port, Sandbox};
 
 use super::usage::Processes;
 
@@ -25,7 +25,7 @@ const CHECKS_POLICIES: &str =
 pub(super) struct Release(Vec<(&'static str, PathBuf)>);
 
 pub(super) struct Running {
-    controllers: Vec<(Guest, [Port; 3])>,
+    controllers: Vec<(ExtraServer, [Port; 3])>,
     pub(super) webhooks: Port,
 }
 
@@ -80,7 +80,9 @@ impl Release {
                     if *controller == "cleanup" { &name } else { "kyverno-svc" },
                 ),
             ]);
-            running.controllers.push((sandbox.host(&name, &mut command)?, ports));
+            running
+                .controllers
+                .push((sandbox.spawn_server(&name, &mut command)?, ports));
         }
         sandbox.wait("Kyverno", || {
             running

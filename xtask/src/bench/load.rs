@@ -13,7 +13,7 @@ use crate::command::output;
 /// As many as a busy API server has in flight to one webhook.
 pub(super) const MANY_CLIENTS: usize = 32;
 
-/// Has wrk go round the requests in a file, and print what it saw as its last line.
+/// Makes wrk cycle through the requests in a file, and print what it saw as its last line.
 const SCRIPT: &str = r#"
 local requests, last = {}, 0
 function init(args)

@@ -6,7 +6,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use pintle_sandbox::{ControlPlane, Error, Guest, Port, Program, Sandbox};
+use pintle_sandbox::{ControlPlane, Error, ExtraServer, Port, Program, Sandbox};
 use pintle_value::{Value, json};
 
 use super::kyverno;
@@ -90,7 +90,7 @@ impl Trial {
     fn floor(&self, plane: &ControlPlane, program: &Path) -> Result<Figures> {
         let port = Port::claim()?;
         let [certificate, key] = issue(plane)?;
-        let server = plane.host(
+        let server = plane.spawn_server(
             "floor",
             Command::new(program)
                 .arg(port.address().to_string())
@@ -132,7 +132,7 @@ impl Trial {
             .arg(certificate)
             .arg("--tls-private-key-file")
             .arg(key);
-        let server = plane.host("opa", &mut command)?;
+        let server = plane.spawn_server("opa", &mut command)?;
         let webhook = listening(plane, &server, &port)?;
         self.workload
             .violations
@@ -238,7 +238,7 @@ fn issue(plane: &ControlPlane) -> Result<[PathBuf; 2]> {
     Ok([certificate, key])
 }
 
-fn listening<'a>(plane: &'a ControlPlane, server: &Guest, port: &'a Port) -> Result<Webhook<'a>> {
+fn listening<'a>(plane: &'a ControlPlane, server: &ExtraServer, port: &'a Port) -> Result<Webhook<'a>> {
     plane.wait(&format!("a server on {}", port.address()), || {
         server.ensure_running()?;
         Ok(matches!(plane.request(port, "/health", None), Ok((200, _))))

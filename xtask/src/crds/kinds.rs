@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde_json::{Value, json};
 
 use super::schema::{of, put, resource, undescribed, with_header, without_old_spellings};
-use Standing::{Deprecated, Retired, Served, Stored};
+use VersionStatus::{Deprecated, Retired, Served, Stored};
 
 /// Kinds that have one schema.
 pub(super) struct Family {
@@ -25,17 +25,17 @@ pub(super) struct Kind {
     pub(super) columns: Vec<Column>,
 }
 
-type Versions = &'static [(&'static str, Standing)];
+type Versions = &'static [(&'static str, VersionStatus)];
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Standing {
+pub(super) enum VersionStatus {
     Stored,
     Served,
     Deprecated,
     Retired,
 }
 
-impl Standing {
+impl VersionStatus {
     pub(super) fn is_stored(self) -> bool {
         self == Stored
     }
@@ -117,7 +117,7 @@ fn cluster(name: &str, short: &'static str, versions: Versions, columns: &[Colum
 }
 
 /// A namespaced kind, and its twin with `Cluster` before the name.
-fn twins(name: &str, short: [&'static str; 2], versions: Versions, columns: &[Column]) -> Vec<Kind> {
+fn namespaced_and_cluster(name: &str, short: [&'static str; 2], versions: Versions, columns: &[Column]) -> Vec<Kind> {
     let [local, global] = short;
     vec![
         namespaced(name, local, versions, columns),
@@ -206,7 +206,7 @@ fn policies() -> Family {
         "items",
         undescribed(of::<classic::Rule>()),
     );
-    let kinds = twins(
+    let kinds = namespaced_and_cluster(
         "Policy",
         ["pol", "cpol"],
         &[("v1", Stored), ("v2beta1", Served)],
@@ -230,7 +230,7 @@ fn cleanup_policies() -> Family {
         "cleanup",
         "kyverno.io",
         schema,
-        twins("CleanupPolicy", ["cleanpol", "ccleanpol"], V2_VERSIONS, &columns),
+        namespaced_and_cluster("CleanupPolicy", ["cleanpol", "ccleanpol"], V2_VERSIONS, &columns),
     )
 }
 
@@ -301,7 +301,7 @@ const REPORT_COLUMNS: &[Column] = &[
 ];
 
 fn policy_reports() -> Family {
-    let kinds = twins(
+    let kinds = namespaced_and_cluster(
         "PolicyReport",
         ["polr", "cpolr"],
         &[("v1alpha2", Stored)],
@@ -319,7 +319,7 @@ fn policy_reports() -> Family {
 fn open_reports() -> Family {
     let mut schema = with_header(of::<report::Report>());
     put(&mut schema, "", "x-kubernetes-preserve-unknown-fields", true.into());
-    let kinds = twins("Report", ["reps", "creps"], &[("v1alpha1", Stored)], REPORT_COLUMNS);
+    let kinds = namespaced_and_cluster("Report", ["reps", "creps"], &[("v1alpha1", Stored)], REPORT_COLUMNS);
     family("open-report", "openreports.io", schema, kinds)
 }
 

@@ -114,7 +114,8 @@ impl Pair {
         let mut comparison = Comparison::default();
         for (case, resource, policy, identity) in pairs {
             let answer = |all: &Option<Answers>| all.as_ref().map(|it| it.of(&policy, &identity)).unwrap_or_default();
-            let (ours, peer) = (answer(&ours), answer(&peer));
+            let ours = answer(&ours);
+            let peer = answer(&peer);
             comparison.answered += usize::from(!ours.results.is_empty() || !peer.results.is_empty());
             if !ours.agrees_with(&peer) {
                 comparison.differences.push(Difference {

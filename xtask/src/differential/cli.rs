@@ -13,7 +13,7 @@ use super::generate;
 
 pub(super) struct Cli(PathBuf);
 
-/// What one policy made of one resource.
+/// The result of one policy for one resource.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Answer {
     /// Entries of a report, in the order of their rules' names.
@@ -124,7 +124,7 @@ impl Answers {
 }
 
 impl Answer {
-    /// An error must be an error, in any words.
+    /// The messages of errors are not compared.
     pub(super) fn agrees_with(&self, other: &Self) -> bool {
         let same = |(left, right): (&Value, &Value)| {
             left == right || (left["result"] == "error" && left["properties"] == right["properties"])

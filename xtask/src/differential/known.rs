@@ -132,7 +132,7 @@ fn is_about_numbers(
     }: &Difference,
 ) -> bool {
     let number = |side: &Value| side.as_f64().or_else(|| side.text().parse().ok());
-    let is_awkward = |side: &Value| number(side).is_some_and(|it| it.fract() != 0.0 || it >= 1e6);
+    let is_fraction_or_large = |side: &Value| number(side).is_some_and(|it| it.fract() != 0.0 || it >= 1e6);
     if let Some((key, operator, value)) = comparison(difference) {
         let has_number = |side: &Value| {
             side.items()
@@ -143,11 +143,11 @@ fn is_about_numbers(
         let is_nested = operator.ends_with("Equals")
             && key == value
             && (has_number(key) || has_member(key, &|_, it| has_number(it)));
-        return is_awkward(key) || is_awkward(value) || is_nested;
+        return is_fraction_or_large(key) || is_fraction_or_large(value) || is_nested;
     }
     let field = &resource["spec"]["a"];
     let has_pattern = !case.policy["spec"]["rules"][0]["validate"]["pattern"].is_null();
-    let is_respelt = |value: &Value| value.as_f64().is_some() || ["1.0", "1e3"].contains(&value.text());
+    let is_reformatted = |value: &Value| value.as_f64().is_some() || ["1.0", "1e3"].contains(&value.text());
     let is_text_for_number = |key: &str, leaf: &Value| {
         ["priority", "runAsUser", "supplementalGroups", "containerPort"]
             .iter()
@@ -158,7 +158,7 @@ fn is_about_numbers(
                 .chain([leaf])
                 .any(|it| it.text().len() > 1 && it.text().ends_with('*') && *it != "?*")
     };
-    (has_pattern && field.items().iter().chain([field]).any(is_respelt))
+    (has_pattern && field.items().iter().chain([field]).any(is_reformatted))
         || (ours.statuses() == peer.statuses() && (says(peer, "1e+06") || says(peer, "=-0")))
         || (says(ours, "found int64") && says(peer, "found float64"))
         || has_member(&case.policy, &is_text_for_number)

@@ -71,7 +71,7 @@ pub(crate) fn run(args: &Args) -> Result<()> {
     Ok(())
 }
 
-/// What the batches of one topic came to.
+/// The totals of one topic's batches.
 #[derive(Default)]
 struct Tally {
     evaluations: usize,

@@ -8,7 +8,8 @@ use crate::options::Options;
 
 /// The path of a stored webhook, if it leads to one of these Services of ours.
 pub(crate) fn path_to<'a>(webhook: &'a Value, options: &Options, services: &[String]) -> Option<&'a str> {
-    let (client, namespace) = (&webhook["clientConfig"], options.namespace.as_str());
+    let client = &webhook["clientConfig"];
+    let namespace = options.namespace.as_str();
     let is_ours = |service: &str| services.iter().any(|ours| ours == service);
     let Some(url) = client["url"].as_str() else {
         let service = &client["service"];
@@ -26,7 +27,8 @@ pub(crate) fn path_to<'a>(webhook: &'a Value, options: &Options, services: &[Str
 
 /// The URL that the API server calls for a stored webhook.
 pub(crate) fn url(webhook: &Value) -> String {
-    let (client, service) = (&webhook["clientConfig"], &webhook["clientConfig"]["service"]);
+    let client = &webhook["clientConfig"];
+    let service = &webhook["clientConfig"]["service"];
     let [name, namespace, path] = ["name", "namespace", "path"].map(|field| service[field].text());
     let port = service["port"].as_i64().unwrap_or(443);
     client["url"]

@@ -247,7 +247,8 @@ mod tests {
 
     #[test]
     fn a_serving_certificate_is_renewed_near_its_end_for_a_new_name_and_under_another_authority() {
-        let (names, others) = (["svc".to_owned()], ["other".to_owned()]);
+        let names = ["svc".to_owned()];
+        let others = ["other".to_owned()];
         let profile = |day, names| on_day(day, names, KeyAlgorithm::Ecdsa);
         let (authority, serving) = issue(&profile(0, &names));
         let (other_authority, _) = issue(&profile(0, &names));

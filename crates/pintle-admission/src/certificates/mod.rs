@@ -153,7 +153,8 @@ impl Certificates {
         let issuing = self.options.issuing?;
         tokio::join!(self.authority.synced(), self.serving.synced());
         let secrets = [&self.authority, &self.serving].map(|mirror| mirror.all().pop().unwrap_or_default());
-        let (service, namespace) = (&self.service.name, &self.options.namespace);
+        let service = &self.service.name;
+        let namespace = &self.options.namespace;
         let mut names = vec![
             self.options.host(&self.service),
             format!("{service}.{namespace}"),
@@ -190,7 +191,8 @@ impl Certificates {
         let mut secret = if before.is_null() { new() } else { before.clone() };
         secret.set(&["data", "tls.crt"], BASE64_STANDARD.encode(&pem.certificates));
         secret.set(&["data", "tls.key"], BASE64_STANDARD.encode(&pem.key));
-        let (client, api) = (&self.client, types::secrets());
+        let client = &self.client;
+        let api = types::secrets();
         let written = if before.is_null() {
             client.create(&api, &secret).await
         } else {

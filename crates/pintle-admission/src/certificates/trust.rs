@@ -70,7 +70,8 @@ mod tests {
     #[test]
     fn an_authority_stays_trusted_until_nothing_that_it_signed_can_be_in_use() {
         let ((old, under_old), (new, under_new), start) = (pair(), pair(), Instant::now());
-        let (mut trust, both) = (Trust::new(old.clone(), start), [&new[..], &old].concat());
+        let mut trust = Trust::new(old.clone(), start);
+        let both = [&new[..], &old].concat();
         assert_eq!(trust.bundle(b"", &under_old, start + RETIREMENT), old);
         assert_eq!(trust.bundle(&new, &under_old, start + RETIREMENT * 2), both);
         assert_eq!(trust.bundle(&new, &under_old, start + RETIREMENT * 9), both);

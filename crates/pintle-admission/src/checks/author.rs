@@ -9,7 +9,7 @@ use pintle_policy::matcher::{ApiType, TypeName, TypePattern};
 use pintle_policy::permissions::{Permission, TTL_LABEL};
 use pintle_value::{Str, Wildcard};
 
-use crate::permissions::{Right, missing_for};
+use crate::permissions::{ResourceAttributes, missing_for};
 use crate::webhooks::usual_plural;
 
 /// An error for each resource on which the request's user lacks one of these permissions. An empty namespace stands
@@ -22,7 +22,7 @@ pub(super) async fn examine(
     served: &[ApiType],
 ) -> Result<Problems, Error> {
     let mut problems = Problems::default();
-    let everything = Right::new("*", &ApiType::new("*/*", "", "*", true), namespace, "");
+    let everything = ResourceAttributes::new("*", &ApiType::new("*/*", "", "*", true), namespace, "");
     if permissions.is_empty() || missing_for(client, request.user(), vec![everything]).await?.is_empty() {
         return Ok(problems);
     }
@@ -34,19 +34,25 @@ pub(super) async fn examine(
                 ..api
             };
             for verb in *verbs {
-                paths.entry(Right::new(verb, &api, namespace, name)).or_insert(at);
+                paths
+                    .entry(ResourceAttributes::new(verb, &api, namespace, name))
+                    .or_insert(at);
             }
         }
     }
     let mut lacking: BTreeMap<_, (_, BTreeSet<_>)> = BTreeMap::new();
-    for right in missing_for(client, request.user(), paths.keys().cloned().collect()).await? {
-        let Some(at) = paths.get(&right) else { continue };
-        let resource = (right.group.clone(), right.qualified_resource(), right.name.clone());
+    for attributes in missing_for(client, request.user(), paths.keys().cloned().collect()).await? {
+        let Some(at) = paths.get(&attributes) else { continue };
+        let resource = (
+            attributes.group.clone(),
+            attributes.qualified_resource(),
+            attributes.name.clone(),
+        );
         lacking
             .entry(resource)
             .or_insert((*at, BTreeSet::new()))
             .1
-            .insert(right.verb);
+            .insert(attributes.verb);
     }
     let scope = if namespace.is_empty() {
         "all namespaces".into()
@@ -109,7 +115,7 @@ pub(super) async fn ttl_objection(client: &Client, request: &Request) -> Result<
     }
     let api = request.api().with_subresource("");
     let name = request.object().name();
-    let delete = Right::new("delete", &api, request.review()["namespace"].text(), name);
+    let delete = ResourceAttributes::new("delete", &api, request.review()["namespace"].text(), name);
     if missing_for(client, request.user(), vec![delete]).await?.is_empty() {
         return Ok(None);
     }

@@ -9,7 +9,7 @@ use pintle_policy::{ControllerCall, Phase, Policy};
 use pintle_value::Path;
 
 use crate::options::Options;
-use crate::permissions::{self, Right};
+use crate::permissions::{self, ResourceAttributes};
 
 /// Milliseconds between further checks of a missing permission. Its role often comes just before the policy, in the same
 /// file, and takes a moment to be aggregated.
@@ -30,7 +30,7 @@ pub(super) async fn check_calls(
     };
     let Some(user) = user else { return Ok(problems) };
     let client = cluster.client().unthrottled();
-    let needed: BTreeSet<_> = calls.iter().map(Right::from).collect();
+    let needed: BTreeSet<_> = calls.iter().map(ResourceAttributes::from).collect();
     let mut missing = permissions::missing(&client, user, needed.into_iter().collect()).await?;
     for delay in AGGREGATION_DELAYS.map(Duration::from_millis) {
         if !missing.is_empty() {
@@ -40,9 +40,9 @@ pub(super) async fn check_calls(
     }
     let mut by_resource = BTreeMap::new();
     for call in calls {
-        let right = Right::from(call);
-        if missing.contains(&right) {
-            let resource = (&call.api.group, right.qualified_resource());
+        let attributes = ResourceAttributes::from(call);
+        if missing.contains(&attributes) {
+            let resource = (&call.api.group, attributes.qualified_resource());
             let (_, verbs) = by_resource.entry(resource).or_insert((&call.at, BTreeSet::new()));
             verbs.insert(call.verb);
         }
@@ -75,10 +75,10 @@ pub(super) async fn check_triggers(policy: &Policy, cluster: &Cluster, options: 
     let named = coverage.filter(|it| it.types.name.pattern().literal().is_some());
     let types = named.flat_map(|coverage| cluster.discovery().types(&coverage.types));
     let needed: BTreeSet<_> = types
-        .map(|api| Right::new("get", &api.with_subresource(""), &policy.id.namespace, ""))
+        .map(|api| ResourceAttributes::new("get", &api.with_subresource(""), &policy.id.namespace, ""))
         .collect();
     let missing = permissions::missing(&cluster.client().unthrottled(), user, needed.into_iter().collect()).await?;
-    for Right { group, resource, .. } in missing {
+    for ResourceAttributes { group, resource, .. } in missing {
         let message = format!(
             "{user} may not get {resource}, so a write that something other than Pintle refuses still triggers this policy"
         );

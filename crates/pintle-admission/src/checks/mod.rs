@@ -31,7 +31,8 @@ pub(crate) struct Checker<'a> {
 
 impl Checker<'_> {
     pub(crate) async fn answer(&self, check: Check, request: &Request) -> Result<Answer, Error> {
-        let (document, old) = (request.object(), request.old_object());
+        let document = request.object();
+        let old = request.old_object();
         let mut problems = Problems::default();
         match check {
             Check::PolicyDefaults | Check::Monitor => {}
@@ -117,7 +118,8 @@ impl Checker<'_> {
     }
 
     async fn policy(&self, request: &Request) -> Result<Problems, Error> {
-        let (document, old) = (request.object(), request.old_object());
+        let document = request.object();
+        let old = request.old_object();
         let Some(policy) = Policy::compile(document).map(Arc::new) else {
             return Ok(Problems::default());
         };

@@ -269,7 +269,9 @@ impl Endpoints {
     fn refuse(&self, error: &CallError) -> Reply {
         let metrics = self.cluster.metrics();
         match error {
-            CallError::Unauthenticated(lacking) => metrics.add(&names::STRANGERS, &[("lacking", lacking)], 1),
+            CallError::Unauthenticated(lacking) => {
+                metrics.add(&names::UNAUTHENTICATED_REQUESTS, &[("lacking", lacking)], 1)
+            }
             CallError::Read(ReadError::Overloaded) => {
                 metrics.add(&names::BREAKER_DROPS, &[("circuit_name", "admission requests")], 1);
             }

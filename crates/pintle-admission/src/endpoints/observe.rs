@@ -122,7 +122,8 @@ impl AnsweredCall<'_> {
             .and_then(|value| value.to_str().ok());
         let mut span = Span::new(format!("POST {}", self.label), arrived.elapsed(), parent, &attributes);
         for outcome in self.outcomes {
-            let (policy, rule) = (outcome.policy.id.key(), outcome.rule_name());
+            let policy = outcome.policy.id.key();
+            let rule = outcome.rule_name();
             span.event(
                 outcome.status().as_str(),
                 &[("kyverno.policy.name", &policy), ("kyverno.rule.name", rule)],

@@ -120,7 +120,7 @@ impl Resources {
         let mut decision = admit(
             &selection.policies,
             &request,
-            &self.options.terms(Rules::Urgent),
+            &self.options.admission_options(Rules::Urgent),
             &world,
         );
         self.cluster
@@ -254,15 +254,15 @@ fn with_masked_name(request: &Request) -> Option<Value> {
 /// Logs one line for each rule that matched, if the evaluation was traced.
 fn log_trace(world: &Live, request: &Request) {
     let Some(trace) = world.trace() else { return };
-    for course in trace.take().iter().filter(|course| course.matched) {
+    for rule_trace in trace.take().iter().filter(|rule_trace| rule_trace.matched) {
         tracing::info!(
                     uid = request.uid(),
                     kind = %request.api().kind,
                     namespace = &*request.secrecy.mask(request.namespace()),
                     name = &*request.secrecy.mask(request.name()),
-                    policy = %course.entry.policy.id.key(),
-                    rule = %course.entry.rule.name,
-                    trace = %course.log_entry(),
+                    policy = %rule_trace.entry.policy.id.key(),
+                    rule = %rule_trace.entry.rule.name,
+                    trace = %rule_trace.log_entry(),
                     "decision trace"
         );
     }

@@ -174,10 +174,10 @@ impl Selections {
 
     fn cached(&self, snapshot: &Arc<PolicySet>, path: &str, namespace: &str) -> Option<Arc<Selection>> {
         let cache = self.cache.read();
-        let known = cache
-            .selections
-            .get(path)
-            .filter(|_| Arc::ptr_eq(&cache.snapshot, snapshot))?;
+        if !Arc::ptr_eq(&cache.snapshot, snapshot) {
+            return None;
+        }
+        let known = cache.selections.get(path)?;
         known
             .iter()
             .find(|(only, _)| only.as_ref().is_none_or(|only| only == namespace))

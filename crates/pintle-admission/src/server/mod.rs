@@ -136,7 +136,8 @@ async fn serve(
     shutdown: Shutdown,
     caller: Arc<Caller>,
 ) {
-    let (announced, closing) = (shutdown.announced.child_token(), shutdown.closing.child_token());
+    let announced = shutdown.announced.child_token();
+    let closing = shutdown.closing.child_token();
     let serving = async {
         stream.set_nodelay(true)?;
         let stream = match acceptor {

@@ -58,10 +58,14 @@ impl Shadow {
         let Ok(permit) = self.comparing.clone().try_acquire_owned() else {
             return self.count("skipped");
         };
-        let (this, path, request) = (Arc::clone(self), path.to_owned(), request.clone());
+        let this = Arc::clone(self);
+        let path = path.to_owned();
+        let request = request.clone();
         tokio::spawn(async move {
             let _permit = permit;
-            let (kind, namespace, name) = (&request.api().kind, request.namespace(), request.name());
+            let kind = &request.api().kind;
+            let namespace = request.namespace();
+            let name = request.name();
             let object = format!("{kind}/{namespace}/{name}");
             match this.verdicts(&path, &request).await {
                 Ok(([ours, theirs], _)) if ours.agrees_with(&theirs) => this.count("same"),

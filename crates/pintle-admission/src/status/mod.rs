@@ -20,7 +20,7 @@ use tokio::sync::watch;
 use tokio::time::sleep;
 
 use crate::options::Options;
-use crate::permissions::{self, Right};
+use crate::permissions::{self, ResourceAttributes};
 use crate::webhooks::{Registered, resource_rules};
 
 /// The delays before a failed write or a missing permission is tried again.
@@ -104,10 +104,13 @@ async fn unreadable(
         if !reviewed.contains_key(&resource) {
             let api = ApiType::new(&resource.api_version(), "", &resource.resource, false);
             let needed = ["get", "list", "watch"]
-                .map(|verb| Right::new(verb, &api, "", ""))
+                .map(|verb| ResourceAttributes::new(verb, &api, "", ""))
                 .into();
             let lacking = permissions::missing(client, user, needed).await?;
-            reviewed.insert(resource.clone(), lacking.iter().map(Right::to_string).collect());
+            reviewed.insert(
+                resource.clone(),
+                lacking.iter().map(ResourceAttributes::to_string).collect(),
+            );
         }
         missing.extend(reviewed.get(&resource).into_iter().flatten().cloned());
     }

@@ -25,7 +25,7 @@ const MAX_BYTES_WITH_FALLBACKS: usize = 1400 << 10;
 const MAX_PARTS: usize = 64;
 
 /// Why the API server would refuse the webhooks of a policy. Writes nothing.
-pub(crate) async fn objection(
+pub(crate) async fn rejection(
     cluster: &Cluster,
     options: &Options,
     policy: &Arc<Policy>,
@@ -140,26 +140,26 @@ impl DryRun<'_> {
         } else {
             MAX_BYTES_WITH_FALLBACKS
         };
-        let Some(objection) = self.policies(all, refusals, limit).await? else {
+        let Some(rejection) = self.policies(all, refusals, limit).await? else {
             return Ok(false);
         };
         if self.control().await?.is_some() {
             return Ok(false);
         }
-        tracing::warn!(policy = %policy.id, objection, "the API server refuses a policy's webhook");
+        tracing::warn!(policy = %policy.id, rejection, "the API server refuses a policy's webhook");
         let fallbacks: &[Fallback] = if policy.id.kind.evaluates_webhook_conditions() {
             &[Fallback::DropConditions, Fallback::FailClosed]
         } else {
             &[Fallback::FailClosed]
         };
         for fallback in fallbacks {
-            refusals.insert(policy, *fallback, &objection);
+            refusals.insert(policy, *fallback, &rejection);
             if self.policies(all, refusals, MAX_BYTES_WITH_FALLBACKS).await?.is_none() {
                 return Ok(true);
             }
         }
         let plain_hooks = WebhookType::ALL.map(|webhook_type| (webhook_type, own_hooks(refusals, webhook_type)));
-        refusals.insert(policy, Fallback::FailClosedInPart, &objection);
+        refusals.insert(policy, Fallback::FailClosedInPart, &rejection);
         let mut accepted = Vec::new();
         for (webhook_type, hooks) in plain_hooks {
             let parts: Vec<_> = hooks
@@ -181,11 +181,11 @@ impl DryRun<'_> {
 
     async fn policies(&self, all: &[Arc<Policy>], refusals: &Refusals, limit: usize) -> Result<Option<String>, Error> {
         for webhook_type in WebhookType::ALL {
-            if let Some(objection) = self
+            if let Some(rejection) = self
                 .hooks(webhook_type, &self.planner.hooks(all, refusals, webhook_type), limit)
                 .await?
             {
-                return Ok(Some(objection));
+                return Ok(Some(rejection));
             }
         }
         Ok(None)

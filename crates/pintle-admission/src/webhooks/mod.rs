@@ -19,7 +19,7 @@ mod tests;
 mod webhook;
 
 pub(crate) use displaced::{Displaced, StoredWebhooks};
-pub(crate) use dry_run::objection;
+pub(crate) use dry_run::rejection;
 pub(crate) use planner::served;
 pub(crate) use reconciler::{Reconciler, Registered};
 pub(crate) use rules::{resource_rules, usual_plural};

@@ -22,7 +22,7 @@ pub(super) enum Fallback {
 struct Refusal {
     policy: Arc<Policy>,
     fallback: Fallback,
-    objection: String,
+    rejection: String,
     /// What [`Fallback::FailClosedInPart`] covers.
     parts: Vec<(WebhookType, Rule)>,
 }
@@ -43,7 +43,7 @@ impl Refusal {
         };
         Some(format!(
             "the API server refuses the policy's webhook, so {effect}: {}",
-            self.objection
+            self.rejection
         ))
     }
 }
@@ -56,11 +56,11 @@ impl Refusals {
         self.0.get(&policy.id).map(|refusal| refusal.fallback)
     }
 
-    pub(super) fn insert(&mut self, policy: &Arc<Policy>, fallback: Fallback, objection: &str) {
+    pub(super) fn insert(&mut self, policy: &Arc<Policy>, fallback: Fallback, rejection: &str) {
         let refusal = Refusal {
             policy: policy.clone(),
             fallback,
-            objection: objection.into(),
+            rejection: rejection.into(),
             parts: Vec::new(),
         };
         self.0.insert(policy.id.clone(), refusal);

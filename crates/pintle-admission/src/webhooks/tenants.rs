@@ -102,7 +102,8 @@ fn matches(rule: &Rule) -> String {
     if !rule.api_groups.contains(&"*".into()) && !rule.resources.contains(&"events".into()) {
         parts.push(format!("request.resource.group in {}", json!(rule.api_groups)));
     }
-    let (mut exact, mut patterns) = (Vec::new(), Vec::new());
+    let mut exact = Vec::new();
+    let mut patterns = Vec::new();
     for resource in &rule.resources {
         match resource.split_once('/').unwrap_or((resource, "")) {
             ("*", "*") => patterns.push("true".to_owned()),

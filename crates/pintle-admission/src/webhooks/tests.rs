@@ -46,11 +46,14 @@ fn compile(documents: &str) -> Vec<Arc<Policy>> {
 
 /// With a fallback for every policy.
 fn plan_with(documents: &str, options: &Options, fallback: Option<Fallback>) -> String {
-    let (policies, mut refusals) = (compile(documents), Refusals::default());
+    let policies = compile(documents);
+    let mut refusals = Refusals::default();
     fallback
         .into_iter()
         .for_each(|fallback| policies.iter().for_each(|policy| refusals.insert(policy, fallback, "")));
-    let (exclusions, served, none) = (Exclusions::default(), served(), StrMap::new());
+    let exclusions = Exclusions::default();
+    let served = served();
+    let none = StrMap::new();
     let planner = Planner {
         options,
         exclusions: &exclusions,
@@ -68,10 +71,8 @@ fn plan_with(documents: &str, options: &Options, fallback: Option<Fallback>) -> 
     for webhook_type in WebhookType::ALL {
         let hooks = planner.hooks(&policies, &refusals, webhook_type);
         for hook in endpoint.configuration("", webhook_type, &hooks)["webhooks"].items() {
-            let (path, selector) = (
-                hook["clientConfig"]["service"]["path"].text(),
-                &hook["namespaceSelector"],
-            );
+            let path = hook["clientConfig"]["service"]["path"].text();
+            let selector = &hook["namespaceSelector"];
             let conditions: Vec<_> = hook["matchConditions"]
                 .items()
                 .iter()
@@ -235,7 +236,10 @@ async fn a_policy_is_isolated_whatever_the_code_and_fails_closed_where_it_can() 
         ]
         .concat(),
     );
-    let (options, exclusions, served, none) = (&Options::example(), Exclusions::default(), served(), StrMap::new());
+    let options = &Options::example();
+    let exclusions = Exclusions::default();
+    let served = served();
+    let none = StrMap::new();
     let planner = Planner {
         options,
         exclusions: &exclusions,

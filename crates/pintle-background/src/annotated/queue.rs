@@ -56,7 +56,7 @@ impl ControllerQueue {
         is_listing: impl Fn() -> bool + Send + Sync + 'static,
     ) -> Self {
         let actor = Actor::Controller(controller);
-        let tracker = cx.track(actor.clone());
+        let tracker = cx.trackers.track(actor.clone());
         tracker.begin(0, is_listing);
         Self {
             cx: cx.clone(),
@@ -77,7 +77,7 @@ impl ControllerQueue {
 
     /// Adds an object that is likely to need a write. The status counts it as pending until it has been reconciled.
     pub(crate) fn add_pending(&self, key: &Key, priority: Priority) {
-        self.tracker.expect(key);
+        self.tracker.mark_pending(key);
         self.queue.add(key, priority);
     }
 
@@ -108,7 +108,7 @@ impl ControllerQueue {
         });
         let wake_after_pauses = async {
             loop {
-                self.cx.reopened(&self.actor).await;
+                self.cx.pauses().next_resume(&self.actor).await;
                 self.wake_all();
             }
         };

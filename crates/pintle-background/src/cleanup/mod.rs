@@ -13,7 +13,8 @@ use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::Context;
-use crate::plan::Plan;
+use crate::policy_version::PolicyVersion;
+use crate::status::run_reporter;
 
 pub(crate) const ROLE: &str = "cleanup";
 
@@ -22,47 +23,50 @@ pub async fn run_cleanup(cx: Context) {
     let cx = cx.for_role(ROLE);
     let mut policies = cx.api.cluster.policies().subscribe();
     let schedules = async {
-        let mut running: BTreeMap<_, (watch::Sender<Plan>, AbortOnDropHandle<()>)> = BTreeMap::new();
+        let mut running: BTreeMap<_, (watch::Sender<PolicyVersion>, AbortOnDropHandle<()>)> = BTreeMap::new();
         loop {
-            let plans = plans(&policies.borrow_and_update());
+            let policy_versions = policy_versions(&policies.borrow_and_update());
             // An edit ends a run that is under way, while a new exception joins it.
             running.retain(|id, (sent, _)| {
-                plans
+                policy_versions
                     .get(id)
-                    .is_some_and(|plan| plan.version() == sent.borrow().version())
+                    .is_some_and(|policy_version| policy_version.version() == sent.borrow().version())
             });
-            for (id, plan) in plans {
+            for (id, policy_version) in policy_versions {
                 let start = || {
-                    let (sender, receiver) = watch::channel(plan.clone());
+                    let (sender, receiver) = watch::channel(policy_version.clone());
                     let task = tokio::spawn(schedule::follow(cx.clone(), receiver));
                     (sender, AbortOnDropHandle::new(task))
                 };
                 let (sender, _) = running.entry(id).or_insert_with(start);
-                sender.send_replace(plan);
+                sender.send_replace(policy_version);
             }
             if policies.changed().await.is_err() {
                 return;
             }
         }
     };
-    futures::join!(schedules, ttl::run(&cx), cx.keep_status(), cx.keep_history());
+    futures::join!(schedules, ttl::run(&cx), run_reporter(&cx), cx.history_writer().run());
 }
 
 /// Runs each cleanup and deleting policy once, whatever its schedule.
 pub async fn clean_up_now(cx: Context, policies: &PolicySet) {
     let cx = cx.for_role(ROLE);
-    for plan in plans(policies).into_values() {
-        schedule::run(&cx, &watch::channel(plan).1).await;
+    for policy_version in policy_versions(policies).into_values() {
+        schedule::run(&cx, &watch::channel(policy_version).1).await;
     }
 }
 
-fn plans(policies: &PolicySet) -> BTreeMap<pintle_policy::Id, Plan> {
-    let mut plans = Plan::all(policies, &[Phase::Delete]);
-    let is_for_documents = |plan: &Plan| {
-        plan.policy
+fn policy_versions(policies: &PolicySet) -> BTreeMap<pintle_policy::Id, PolicyVersion> {
+    let mut policy_versions = PolicyVersion::all(policies, &[Phase::Delete]);
+    let is_for_documents = |policy_version: &PolicyVersion| {
+        policy_version
+            .policy
             .as_ref()
             .is_some_and(|policy| policy.settings.payload.is_some())
     };
-    plans.retain(|_, plan| !plan.rules.is_empty() && !plan.is_broken() && !is_for_documents(plan));
-    plans
+    policy_versions.retain(|_, policy_version| {
+        !policy_version.rules.is_empty() && !policy_version.is_broken() && !is_for_documents(policy_version)
+    });
+    policy_versions
 }

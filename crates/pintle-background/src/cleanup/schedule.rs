@@ -18,7 +18,7 @@ use crate::evaluate::{SeedAndClock, may_apply};
 use crate::generated::labels;
 use crate::history::Attribution;
 use crate::id::{Id, creation_time};
-use crate::plan::{Plan, Rule};
+use crate::policy_version::{PolicyVersion, Rule};
 use crate::retry::{Retry, log, persist};
 use crate::status::{Problem, State};
 use crate::{Actor, Context, Error, Notice};
@@ -30,16 +30,16 @@ const ATTEMPTS: usize = 5;
 const MOST_PROBLEMS: usize = 10_000;
 
 /// Runs the policy on its schedule. However many times were missed since the last run, one run makes up for them.
-pub(super) async fn follow(cx: Context, plan: watch::Receiver<Plan>) {
-    let id = plan.borrow().object();
-    let rule = plan.borrow().rules.first().cloned();
+pub(super) async fn follow(cx: Context, policy_version: watch::Receiver<PolicyVersion>) {
+    let id = policy_version.borrow().object();
+    let rule = policy_version.borrow().rules.first().cloned();
     let Some(deletion) = rule.as_ref().and_then(deletion) else {
         return;
     };
-    let actor = Actor::from(&plan.borrow().id);
+    let actor = Actor::from(&policy_version.borrow().id);
     let key = Arc::new(id.clone());
-    let tracker = cx.track(actor.clone());
-    tracker.begin(plan.borrow().version().unwrap_or_default().1, || false);
+    let tracker = cx.trackers.track(actor.clone());
+    tracker.begin(policy_version.borrow().version().unwrap_or_default().1, || false);
     let live = persist(|| cx.api.get(&id), log).await.unwrap_or_default();
     let executed = live["status"]["lastExecutionTime"].text().parse().ok();
     let mut last = scheduled_since(&live)
@@ -62,12 +62,12 @@ pub(super) async fn follow(cx: Context, plan: watch::Receiver<Plan>) {
     }
     while let Some(due) = deletion.schedule.after(last) {
         cx.api.sleep_until(due).await;
-        tracker.expect(&key);
+        tracker.mark_pending(&key);
         let mut deleted = 0;
         let problems = loop {
-            cx.resumed(&actor).await;
+            cx.pauses().resumed(&actor).await;
             last = cx.api.now();
-            let outcome = run(&cx, &plan).await;
+            let outcome = run(&cx, &policy_version).await;
             deleted += outcome.deleted;
             if !outcome.was_paused {
                 break outcome.problems;
@@ -116,11 +116,11 @@ pub(super) struct RunResult {
 }
 
 /// One run, whatever the schedule says.
-pub(super) async fn run(cx: &Context, plan: &watch::Receiver<Plan>) -> RunResult {
+pub(super) async fn run(cx: &Context, policy_version: &watch::Receiver<PolicyVersion>) -> RunResult {
     let mut retry = Retry::default();
     let run = Run {
         cx,
-        plan,
+        policy_version,
         outcome: Mutex::default(),
     };
     for attempt in 1..=ATTEMPTS {
@@ -130,10 +130,10 @@ pub(super) async fn run(cx: &Context, plan: &watch::Receiver<Plan>) -> RunResult
             break;
         }
         if attempt == ATTEMPTS || !error.is_transient() {
-            cx.report(&plan.borrow(), Phase::Delete, None, &error);
+            cx.report(&policy_version.borrow(), Phase::Delete, None, &error);
             // A failure to list is shown on the policy itself.
             if run.outcome.lock().problems.is_empty() {
-                run.note_failure(plan.borrow().object(), &error);
+                run.note_failure(policy_version.borrow().object(), &error);
             }
             break;
         }
@@ -144,7 +144,7 @@ pub(super) async fn run(cx: &Context, plan: &watch::Receiver<Plan>) -> RunResult
 
 struct Run<'a> {
     cx: &'a Context,
-    plan: &'a watch::Receiver<Plan>,
+    policy_version: &'a watch::Receiver<PolicyVersion>,
     outcome: Mutex<RunResult>,
 }
 
@@ -168,15 +168,16 @@ impl Run<'_> {
 
     /// The policy's one rule, with the exceptions as they are now.
     fn rule(&self) -> Option<Rule> {
-        self.plan.borrow().rules.first().cloned()
+        self.policy_version.borrow().rules.first().cloned()
     }
 
     async fn of_type(&self, api: &ApiType) -> Result<(), Error> {
-        let plan = self.plan.borrow().clone();
-        let mut pages = pin!(delete::read_pages(&self.cx.api, &Selection::new(api.gvk(), &plan.id.namespace)).await?);
+        let policy_version = self.policy_version.borrow().clone();
+        let mut pages =
+            pin!(delete::read_pages(&self.cx.api, &Selection::new(api.gvk(), &policy_version.id.namespace)).await?);
         let mut result = Ok(());
         while let Some(page) = pages.try_next().await? {
-            let policy = CurrentPolicy::read(&self.cx.api, &plan).await?;
+            let policy = CurrentPolicy::read(&self.cx.api, &policy_version).await?;
             let deletions = stream::iter(page).map(|object| async {
                 let id = Id::of(&object);
                 self.delete_if_selected(&policy, api, object)
@@ -251,7 +252,7 @@ impl Run<'_> {
             self.outcome.lock().deleted += usize::from(deleted == Ok(true));
             if !matches!(deleted, Ok(false) | Err(Error::Paused)) {
                 let policy = Some(&*rule.entry.policy);
-                cx.tell(Notice::Deleted {
+                cx.notify(Notice::Deleted {
                     policy,
                     object: &object,
                     propagation,

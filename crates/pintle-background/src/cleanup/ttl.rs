@@ -82,7 +82,7 @@ pub(super) async fn run(cx: &Context) {
                 }
             }
             for served in before.keys() {
-                cx.tell(Notice::Expiring {
+                cx.notify(Notice::Expiring {
                     resource: &served.gvr(),
                     searched: false,
                 });
@@ -98,13 +98,13 @@ async fn may_expire(cx: &Context, served: &ApiType) -> Result<bool, pintle_clust
 }
 
 async fn expire_all(cx: Context, served: ApiType) {
-    cx.tell(Notice::Expiring {
+    cx.notify(Notice::Expiring {
         resource: &served.gvr(),
         searched: true,
     });
     let expiries = Mutex::new(BTreeMap::<Id, Timestamp>::new());
     let changed = Notify::new();
-    let tracker = cx.track(ACTOR);
+    let tracker = cx.trackers.track(ACTOR);
     let follow = async {
         let selection = Selection {
             labels: TTL_LABEL.into(),
@@ -157,7 +157,7 @@ async fn expire_all(cx: Context, served: ApiType) {
                 .buffer_unordered(CONCURRENT_CALLS)
                 .collect::<()>()
                 .await;
-            cx.resumed(&ACTOR).await;
+            cx.pauses().resumed(&ACTOR).await;
             let next = expiries.lock().values().min().copied().unwrap_or(Timestamp::MAX);
             tokio::select! {
                 biased;
@@ -194,7 +194,7 @@ async fn expire(cx: &Context, id: &Id) -> Result<(), crate::Error> {
         return Ok(());
     }
     if deleted != Err(crate::Error::Paused) {
-        cx.tell(Notice::Deleted {
+        cx.notify(Notice::Deleted {
             policy: None,
             object: &object,
             propagation,

@@ -13,7 +13,7 @@ use tokio::time::Instant;
 use world::RecordingWorld;
 
 use crate::api::{Api, Selection};
-use crate::plan::Rule;
+use crate::policy_version::Rule;
 use crate::{Context, Error, Notice};
 
 const TIMEOUT: Duration = Duration::from_secs(120);
@@ -103,7 +103,7 @@ impl Evaluated {
             }
         }
         if !outcomes.is_empty() {
-            cx.tell(Notice::Ran {
+            cx.notify(Notice::Ran {
                 request,
                 outcomes: &outcomes,
                 elapsed: self.elapsed,

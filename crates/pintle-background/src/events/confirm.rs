@@ -15,7 +15,7 @@ use pintle_value::Value;
 use crate::Error;
 use crate::api::Api;
 use crate::id::last_write_time;
-use crate::record::{Occasion, Record, is_withheld};
+use crate::record::{Record, RequestKind, is_withheld};
 
 /// The API server gives up on a write after 34 s.
 pub(super) const CONFIRM_WITHIN: SignedDuration = SignedDuration::from_secs(35);
@@ -93,7 +93,7 @@ pub(super) fn confirm(
         }
         _ => false,
     };
-    if record.occasion == Occasion::Trigger && !is_trusted && of_object.iter().any(replaces_same_state) {
+    if record.request_kind == RequestKind::Trigger && !is_trusted && of_object.iter().any(replaces_same_state) {
         return Confirmation::Refused;
     }
     let is_later = |other: &Record| {
@@ -151,7 +151,7 @@ pub(super) fn confirm_by_object(record: &Record, request: &Request, live: Option
             Confirmation::Stored
         }
         (Operation::Update, _, None) => Confirmation::Obsolete,
-        (Operation::Update, ..) if record.occasion == Occasion::Unchanged => Confirmation::Stored,
+        (Operation::Update, ..) if record.request_kind == RequestKind::Unchanged => Confirmation::Stored,
         (Operation::Update, _, Some(live)) if live.resource_version() == old.resource_version() => Confirmation::NotYet,
         (Operation::Update, _, Some(live)) if is_withheld(sent) || record.changes.are_in(live, sent) => {
             Confirmation::Stored

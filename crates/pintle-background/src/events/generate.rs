@@ -9,7 +9,7 @@ use crate::generated::{Cause, Generator, Manifest, labels, seed};
 use crate::history::{Attribution, Verb};
 use crate::keys::Keys;
 use crate::leader::Shared;
-use crate::plan::Rule;
+use crate::policy_version::Rule;
 use crate::{Error, Notice};
 
 const CONCURRENT_WRITES: usize = 8;
@@ -92,7 +92,7 @@ async fn create(
         keys: Vec::new(),
         ..event.attribution(rule)
     };
-    cx.check_pause(&attribution.actor)?;
+    cx.pauses().check(&attribution.actor)?;
     shared.chains.writing(&manifest.id, event.depth);
     let object = manifest.stamped(rule, &manifest.origin, keys);
     let written = if rule.uses_server_side_apply() {
@@ -109,8 +109,8 @@ async fn create(
         Some(live) if live.revision() != stored.revision() => Verb::Updated,
         Some(_) => return Ok(()),
     };
-    cx.record(verb, &stored, attribution);
-    cx.tell(Notice::Wrote {
+    cx.history_writer().record(verb, &stored, attribution);
+    cx.notify(Notice::Wrote {
         entry: &rule.entry,
         object: &stored,
         secrecy: &manifest.secrecy,

@@ -9,12 +9,12 @@ use tokio::time::Instant;
 
 use super::run::{Event, EventProgress, WriteLimit, run_rule};
 use super::{EventRunner, TriggerEvents};
-use crate::plan::{Plan, Rule};
+use crate::policy_version::{PolicyVersion, Rule};
 use crate::progress::Ticket;
 use crate::queue::Key;
 use crate::retry::Retry;
 use crate::sync::SNAPSHOT_LIFE;
-use crate::{Error, Notice, Turn};
+use crate::{Attempt, Error, Notice};
 
 /// Why rules are run on existing triggers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,7 +36,7 @@ impl RunReason {
 
 pub(crate) struct ListedTrigger {
     /// The version of the policy that listed it.
-    plan: Arc<Plan>,
+    policy_version: Arc<PolicyVersion>,
     pub(super) reason: RunReason,
     api: Arc<ApiType>,
     pub(super) object: Value,
@@ -49,10 +49,10 @@ pub(crate) struct ListedTrigger {
 
 /// Runs those of a trigger's listings that are due, and keeps those that are to be tried again.
 pub(super) async fn process(runner: &EventRunner, key: &Key, events: &mut TriggerEvents) {
-    let plan = runner.plan();
+    let policy_version = runner.policy_version();
     for mut listed in std::mem::take(&mut events.listed) {
         // The new version of the policy has a run of its own.
-        if listed.plan.version() != plan.version() {
+        if listed.policy_version.version() != policy_version.version() {
             continue;
         }
         if listed.due > Instant::now() {
@@ -61,7 +61,7 @@ pub(super) async fn process(runner: &EventRunner, key: &Key, events: &mut Trigge
         }
         match listed.run(runner, key, events.last_request.is_some()).await {
             Ok(()) => {
-                runner.shared.cx.tell(Notice::Turn(Turn::Done));
+                runner.shared.cx.notify(Notice::Processed(Attempt::Done));
                 runner.status.show_success(key, &listed.progress);
             }
             Err(error) => events.listed.extend(listed.fail(runner, key, &error)),
@@ -71,7 +71,7 @@ pub(super) async fn process(runner: &EventRunner, key: &Key, events: &mut Trigge
 
 impl ListedTrigger {
     pub(crate) fn new(
-        plan: &Arc<Plan>,
+        policy_version: &Arc<PolicyVersion>,
         reason: RunReason,
         api: &Arc<ApiType>,
         object: Value,
@@ -79,7 +79,7 @@ impl ListedTrigger {
         ticket: Ticket,
     ) -> Self {
         Self {
-            plan: Arc::clone(plan),
+            policy_version: Arc::clone(policy_version),
             reason,
             api: Arc::clone(api),
             object,
@@ -107,9 +107,9 @@ impl ListedTrigger {
             RunReason::PolicyChange => 0,
             RunReason::Periodic(began) => began,
         };
-        let name = &format!("{:?} {began}", self.plan.version());
+        let name = &format!("{:?} {began}", self.policy_version.version());
         let mut result = Ok(());
-        for rule in &self.plan.rules {
+        for rule in &self.policy_version.rules {
             if !self.reason.runs(rule) || rule.skips(request.object()) {
                 continue;
             }
@@ -137,8 +137,8 @@ impl ListedTrigger {
     fn fail(mut self, runner: &EventRunner, key: &Key, error: &Error) -> Option<Self> {
         let cx = &runner.shared.cx;
         let report = || {
-            if let Some(rule) = self.plan.rules.iter().find(|rule| self.reason.runs(rule)) {
-                cx.report(&self.plan, rule.phase(), Some(key), error);
+            if let Some(rule) = self.policy_version.rules.iter().find(|rule| self.reason.runs(rule)) {
+                cx.report(&self.policy_version, rule.phase(), Some(key), error);
             }
         };
         let retry_after = self.retry.fail(cx, error, report);

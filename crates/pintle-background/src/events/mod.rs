@@ -46,9 +46,9 @@ use tokio::time::Instant;
 
 use crate::Id;
 use crate::leader::Shared;
-use crate::plan::Plan;
+use crate::policy_version::PolicyVersion;
 use crate::queue::{Key, Priority, Queue};
-use crate::record::{Occasion, Record};
+use crate::record::{Record, RequestKind};
 use crate::sync::Reconciler;
 
 /// How long a finished request is remembered, to judge an earlier one that is stored late.
@@ -56,7 +56,7 @@ const REMEMBERED: Duration = Duration::from_secs(120);
 
 pub(crate) struct EventRunner {
     shared: Arc<Shared>,
-    plan: watch::Receiver<Arc<Plan>>,
+    policy_version: watch::Receiver<Arc<PolicyVersion>>,
     sync: Arc<Reconciler>,
     pub(crate) queue: Queue,
     /// While a trigger is being processed, this holds only the events that have arrived since.
@@ -79,11 +79,15 @@ struct TriggerEvents {
 }
 
 impl EventRunner {
-    pub(crate) fn new(shared: &Arc<Shared>, plan: watch::Receiver<Arc<Plan>>, sync: &Arc<Reconciler>) -> Self {
-        let status = EventStatus::new(&shared.cx, &plan.borrow().id);
+    pub(crate) fn new(
+        shared: &Arc<Shared>,
+        policy_version: watch::Receiver<Arc<PolicyVersion>>,
+        sync: &Arc<Reconciler>,
+    ) -> Self {
+        let status = EventStatus::new(&shared.cx, &policy_version.borrow().id);
         Self {
             shared: Arc::clone(shared),
-            plan,
+            policy_version,
             sync: Arc::clone(sync),
             queue: Queue::default(),
             triggers: Mutex::default(),
@@ -107,7 +111,7 @@ impl EventRunner {
 
     /// Without `stored`, the record is only a hint from a webhook in this process.
     pub(crate) fn add_request(&self, record: Record, stored: Option<Arc<StoredRequest>>) {
-        if record.occasion == Occasion::Copy {
+        if record.request_kind == RequestKind::Copy {
             self.sync.note_editor(&record.subject, record.username());
             if stored.is_none() && self.sync.is_watched(&record.subject) {
                 return;
@@ -182,15 +186,15 @@ impl EventRunner {
         self.queue.is_empty()
     }
 
-    fn plan(&self) -> Arc<Plan> {
-        Arc::clone(&self.plan.borrow())
+    fn policy_version(&self) -> Arc<PolicyVersion> {
+        Arc::clone(&self.policy_version.borrow())
     }
 
     /// Runs a trigger's events that are due. Gives the time until the next one is.
     async fn process(&self, key: Key) -> Option<Duration> {
         let mut events = self.take_events(&key)?;
         // Work that was paused, or held by the scheduler, need not wait for its next retry.
-        if !self.shared.cx.is_paused(&(&self.plan().id).into()) {
+        if !self.shared.cx.pauses().is_paused(&(&self.policy_version().id).into()) {
             for request in events.requests.iter_mut().filter(|it| it.retry.is_waiting()) {
                 request.retry_now();
             }

@@ -20,7 +20,7 @@ use crate::api::Selection;
 use crate::evaluate::{Evaluated, ReadFrom, SeedAndClock};
 use crate::generated::seed;
 use crate::history::Verb;
-use crate::plan::Rule;
+use crate::policy_version::Rule;
 use crate::restart::Restart;
 use crate::restart::pace::Pace;
 use crate::{Actor, Error, Id, Notice};
@@ -215,7 +215,7 @@ impl Mutation<'_> {
         let cx = &shared.cx;
         let id = id_of(target);
         let attribution = self.event.attribution(self.rule);
-        cx.check_pause(&attribution.actor)?;
+        cx.pauses().check(&attribution.actor)?;
         shared.chains.writing(&id, self.event.depth);
         let mut object = result_of(target);
         for key in ["namespace", "name", "resourceVersion"] {
@@ -246,9 +246,9 @@ impl Mutation<'_> {
             } else {
                 Verb::Mutated
             };
-            cx.record(verb, &written, attribution);
+            cx.history_writer().record(verb, &written, attribution);
         }
-        cx.tell(Notice::Wrote {
+        cx.notify(Notice::Wrote {
             entry: &self.rule.entry,
             object: &stored,
             secrecy,

@@ -16,7 +16,7 @@ use super::run::EventProgress;
 use super::{EventRunner, RequestWatch, StoredRequest};
 use crate::delete::discard;
 use crate::leader::Shared;
-use crate::plan::Plan;
+use crate::policy_version::PolicyVersion;
 use crate::record::Record;
 use crate::retry::{Retry, log};
 use crate::sync::DeletionHold;
@@ -143,12 +143,12 @@ impl PendingRequest {
     }
 
     /// Reports a failure, and either sets the time of the next attempt or gives up.
-    pub(super) async fn fail(&mut self, runner: &EventRunner, plan: &Plan, error: &Error) {
+    pub(super) async fn fail(&mut self, runner: &EventRunner, policy_version: &PolicyVersion, error: &Error) {
         let cx = &runner.shared.cx;
         let is_new = self.retry.is_new(error);
         let report = || {
             if !self.progress.is_reported_by_sync(error) {
-                cx.report(plan, self.record.phase, Some(&self.record.subject), error);
+                cx.report(policy_version, self.record.phase, Some(&self.record.subject), error);
             }
         };
         let retry_after = self.retry.fail(cx, error, report);

@@ -12,7 +12,8 @@ use pintle_policy::matcher::Operation;
 use pintle_value::{Str, Value};
 
 use super::run::Event;
-use crate::plan::{Rule, short_hash};
+use crate::hash::short_hash;
+use crate::policy_version::Rule;
 
 pub(crate) const RECEIPTS: &str = "mutate.kyverno.io/receipts";
 /// Only unfinished events need theirs, and a target seldom has more than a few triggers.

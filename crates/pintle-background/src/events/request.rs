@@ -14,10 +14,10 @@ use super::pending::{PendingRequest, RequestState, delete_finished, sort};
 use super::run::run_request;
 use super::{EventRunner, TriggerEvents};
 use crate::delete::CurrentPolicy;
-use crate::plan::Plan;
+use crate::policy_version::PolicyVersion;
 use crate::queue::Key;
-use crate::record::{NOT_STORED, Occasion, Record};
-use crate::{Context, Error, Notice, Turn};
+use crate::record::{NOT_STORED, Record, RequestKind};
+use crate::{Attempt, Context, Error, Notice};
 
 const NO_HISTORY: &str = "the write is not in the object, and its history cannot be read";
 
@@ -25,7 +25,7 @@ const NO_HISTORY: &str = "the write is not in the object, and its history cannot
 struct RequestPass<'a> {
     runner: &'a EventRunner,
     cx: &'a Context,
-    plan: Arc<Plan>,
+    policy_version: Arc<PolicyVersion>,
     trigger: &'a Key,
 }
 
@@ -33,7 +33,7 @@ pub(super) async fn process(runner: &EventRunner, trigger: &Key, events: &mut Tr
     let pass = RequestPass {
         runner,
         cx: &runner.shared.cx,
-        plan: runner.plan(),
+        policy_version: runner.policy_version(),
         trigger,
     };
     sort(&mut events.requests);
@@ -46,7 +46,7 @@ pub(super) async fn process(runner: &EventRunner, trigger: &Key, events: &mut Tr
             Err(error) => {
                 for pending in &mut events.requests {
                     if pending.has_work_due() {
-                        pending.fail(runner, &pass.plan, &error).await;
+                        pending.fail(runner, &pass.policy_version, &error).await;
                     }
                 }
             }
@@ -58,7 +58,7 @@ pub(super) async fn process(runner: &EventRunner, trigger: &Key, events: &mut Tr
 impl RequestPass<'_> {
     async fn read_trigger(&self, requests: &mut [PendingRequest]) -> Result<LiveTrigger, Error> {
         // A policy without rules has nothing to confirm a write for.
-        if self.plan.rules.is_empty() {
+        if self.policy_version.rules.is_empty() {
             return Ok(LiveTrigger::Absent);
         }
         let live = match self.cx.api.get(self.trigger).await {
@@ -76,7 +76,7 @@ impl RequestPass<'_> {
             self.runner
                 .shared
                 .request_watch
-                .catch_up(&self.plan.id, pending.record.phase)
+                .catch_up(&self.policy_version.id, pending.record.phase)
                 .await?;
             let triggers = self.runner.triggers.lock();
             if triggers
@@ -94,7 +94,7 @@ impl RequestPass<'_> {
         self.merge_unconfirmable(requests);
         for pending in requests.iter_mut() {
             if pending.is_due(RequestState::Unconfirmed) && !may_be_trusted(&pending.record) {
-                pending.fail(self.runner, &self.plan, error).await;
+                pending.fail(self.runner, &self.policy_version, error).await;
             }
         }
         let mut records = requests.iter().map(|pending| &pending.record);
@@ -103,7 +103,7 @@ impl RequestPass<'_> {
         {
             let warning = format!("a write that something other than Pintle refuses still sets the rule off: {error}");
             self.cx.report(
-                &self.plan,
+                &self.policy_version,
                 record.phase,
                 Some(&record.subject),
                 &Error::Unavailable(warning),
@@ -150,7 +150,8 @@ impl RequestPass<'_> {
                 .iter()
                 .chain(&*later)
                 .filter(|it| it.state == RequestState::Confirmed);
-            let is_comparable = |it: &&Record| it.phase == pending.record.phase && it.occasion == Occasion::Trigger;
+            let is_comparable =
+                |it: &&Record| it.phase == pending.record.phase && it.request_kind == RequestKind::Trigger;
             let others = StoredWrites {
                 waiting: confirmed.map(|it| &it.record).filter(is_comparable).collect(),
                 finished: events.finished.iter().filter(is_comparable).collect(),
@@ -166,7 +167,7 @@ impl RequestPass<'_> {
                 Ok(Confirmation::NotYet | Confirmation::Refused) => pending.give_up(self.cx, NOT_STORED).await,
                 Ok(Confirmation::Overwritten) => pending.give_up(self.cx, NO_HISTORY).await,
                 Ok(Confirmation::Obsolete) => pending.finish(),
-                Err(error) => pending.fail(self.runner, &self.plan, &error).await,
+                Err(error) => pending.fail(self.runner, &self.policy_version, &error).await,
             }
             // Whatever became of this write, the trigger may have changed.
             if pending.state == RequestState::Finished && pending.record.phase == Phase::Generate {
@@ -195,7 +196,7 @@ impl RequestPass<'_> {
         };
         // After so long, the same change may have been made by another user.
         let may_be_anothers = self.reads_user(record)
-            && record.occasion == Occasion::Trigger
+            && record.request_kind == RequestKind::Trigger
             && self.cx.api.now().duration_since(record.time) > CONFIRM_WITHIN
             && live.of(record).is_some();
         if confirmation == Confirmation::Overwritten || (confirmation == Confirmation::Stored && may_be_anothers) {
@@ -209,11 +210,16 @@ impl RequestPass<'_> {
     /// Fails if the record names a rule that we lack, and the replica that recorded it knew a later version of the
     /// policy.
     async fn has_rules_for(&self, record: &Record) -> Result<bool, Error> {
-        let rules = || self.plan.rules.iter().filter(|rule| rule.phase() == record.phase);
+        let rules = || {
+            self.policy_version
+                .rules
+                .iter()
+                .filter(|rule| rule.phase() == record.phase)
+        };
         let has_any = rules().next().is_some();
         let has_all = record.rules.iter().all(|name| rules().any(|rule| rule.is_named(name)));
         if !has_any || !has_all {
-            CurrentPolicy::read(&self.cx.api, &self.plan).await?;
+            CurrentPolicy::read(&self.cx.api, &self.policy_version).await?;
         }
         Ok(has_any)
     }
@@ -226,19 +232,19 @@ impl RequestPass<'_> {
             if !pending.is_due(RequestState::Confirmed) {
                 continue;
             }
-            let result = run_request(self.runner, &self.plan, pending, live).await;
+            let result = run_request(self.runner, &self.policy_version, pending, live).await;
             self.merge_into(pending, earlier);
             if let Err(error) = result {
-                pending.fail(self.runner, &self.plan, &error).await;
+                pending.fail(self.runner, &self.policy_version, &error).await;
                 pending.memory_permit = None;
                 pending.unload();
                 continue;
             }
-            self.cx.tell(Notice::Turn(Turn::Done));
+            self.cx.notify(Notice::Processed(Attempt::Done));
             self.runner.status.show_success(self.trigger, &pending.progress);
             pending.finish();
             let record = &pending.record;
-            if record.occasion == Occasion::Trigger {
+            if record.request_kind == RequestKind::Trigger {
                 let is_alike = |it: &Record| {
                     it.phase == record.phase && it.rules == record.rules && it.operation() == record.operation()
                 };
@@ -262,7 +268,11 @@ impl RequestPass<'_> {
 
     /// What the rules that a record may set off read.
     fn reads(&self, record: &Record) -> Reads {
-        let rules = self.plan.rules.iter().filter(|rule| rule.phase() == record.phase);
+        let rules = self
+            .policy_version
+            .rules
+            .iter()
+            .filter(|rule| rule.phase() == record.phase);
         rules.fold(Reads::empty(), |reads, rule| reads | rule.all_reads())
     }
 

@@ -17,8 +17,8 @@ use crate::api::Api;
 use crate::generated::Cause;
 use crate::history::Attribution;
 use crate::id::slim;
-use crate::plan::{Plan, Rule};
-use crate::record::{Occasion, Record, is_withheld};
+use crate::policy_version::{PolicyVersion, Rule};
+use crate::record::{Record, RequestKind, is_withheld};
 use crate::sync::TriggerWrite;
 use crate::{Error, Id};
 
@@ -49,7 +49,7 @@ impl Event<'_> {
     pub(super) fn attribution(&self, rule: &Rule) -> Attribution {
         let mut attribution = Attribution {
             rule: rule.name().clone(),
-            trigger: Some(Id::subject(self.request)),
+            trigger: Some(Id::of_request(self.request)),
             keys: self.keys.clone(),
             ..Attribution::new(&rule.entry.policy.id)
         };
@@ -124,7 +124,7 @@ impl EventProgress {
 /// Tells sync of a confirmed write, and runs the other rules that it matched.
 pub(super) async fn run_request(
     runner: &EventRunner,
-    plan: &Plan,
+    policy_version: &PolicyVersion,
     pending: &mut PendingRequest,
     live: &LiveTrigger,
 ) -> Result<(), Error> {
@@ -132,7 +132,7 @@ pub(super) async fn run_request(
     if !pending.load(&runner.shared).await? {
         return Ok(());
     }
-    if pending.record.occasion == Occasion::Copy {
+    if pending.record.request_kind == RequestKind::Copy {
         runner.sync.recheck_object(&pending.record.subject, Duration::ZERO);
         return Ok(());
     }
@@ -152,7 +152,7 @@ pub(super) async fn run_request(
     };
     if depth > chain::LONGEST {
         cx.report(
-            plan,
+            policy_version,
             record.phase,
             Some(&record.subject),
             &chain::too_long(&record.subject),
@@ -161,7 +161,8 @@ pub(super) async fn run_request(
     }
     let is_matched = |rule: &&Rule| rule.phase() == record.phase && record.rules.iter().any(|name| rule.is_named(name));
     let is_for_sync = |rule: &&Rule| rule.is_synchronized() && !Cause::of(&request, rule).is_event();
-    let (synchronized, others): (Vec<_>, Vec<_>) = plan.rules.iter().filter(is_matched).partition(is_for_sync);
+    let (synchronized, others): (Vec<_>, Vec<_>) =
+        policy_version.rules.iter().filter(is_matched).partition(is_for_sync);
 
     let mut result = Ok(());
     if record.phase == Phase::Generate && record.subresource().is_empty() {
@@ -190,7 +191,7 @@ pub(super) async fn run_request(
         is_for_policy_change: false,
         time: record.time,
         revision,
-        limit: if record.occasion == Occasion::Unchanged {
+        limit: if record.request_kind == RequestKind::Unchanged {
             WriteLimit::MetadataOnly
         } else {
             WriteLimit::None

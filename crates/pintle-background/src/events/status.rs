@@ -17,8 +17,8 @@ pub(crate) struct EventStatus {
 impl EventStatus {
     pub(super) fn new(cx: &Context, policy: &pintle_policy::Id) -> Self {
         Self {
-            unfinished: cx.track(policy.into()),
-            given_up: cx.track(policy.into()),
+            unfinished: cx.trackers.track(policy.into()),
+            given_up: cx.trackers.track(policy.into()),
         }
     }
 
@@ -28,7 +28,7 @@ impl EventStatus {
     }
 
     pub(super) fn mark_pending(&self, trigger: &Key) {
-        self.unfinished.expect(trigger);
+        self.unfinished.mark_pending(trigger);
     }
 
     /// Shows the work that has failed and is to be tried again.

@@ -13,7 +13,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::events::{EventRunner, RunReason};
 use crate::leader::Shared;
-use crate::plan::{Plan, Rule};
+use crate::policy_version::{PolicyVersion, Rule};
 use crate::retry::{log, persist};
 use crate::sync::{DeletionHold, Reconciler};
 
@@ -25,7 +25,7 @@ const WORTH_SHOWING: usize = 100;
 
 pub(crate) struct ExistingTriggers {
     pub(crate) shared: Arc<Shared>,
-    pub(crate) plan: Arc<Plan>,
+    pub(crate) policy_version: Arc<PolicyVersion>,
     pub(crate) sync: Arc<Reconciler>,
     pub(crate) events: Arc<EventRunner>,
 }
@@ -33,9 +33,9 @@ pub(crate) struct ExistingTriggers {
 impl ExistingTriggers {
     /// `hold` keeps sync from deleting until each trigger has been reconciled once.
     pub(crate) async fn run(&self, hold: Arc<DeletionHold>) {
-        let id = self.plan.object();
+        let id = self.policy_version.object();
         let mut live = None;
-        if !self.plan.rules.is_empty() {
+        if !self.policy_version.rules.is_empty() {
             live = persist(|| self.shared.cx.api.get(&id), log).await;
         }
         let stored_status = &live.unwrap_or_default()["status"]["background"];
@@ -51,10 +51,10 @@ impl ExistingTriggers {
     /// policy's status says that this was done for this version.
     async fn first_run(&self, stored_status: &Value, hold: Arc<DeletionHold>) {
         let began = Instant::now();
-        let (uid, generation) = self.plan.version().unwrap_or_default();
+        let (uid, generation) = self.policy_version.version().unwrap_or_default();
         let is_done =
             stored_status["policyUID"] == uid && stored_status["completedGeneration"].as_i64() == Some(generation);
-        let is_due = !is_done && self.plan.rules.iter().any(Rule::runs_on_existing);
+        let is_due = !is_done && self.policy_version.rules.iter().any(Rule::runs_on_existing);
         let purpose = Purpose {
             syncs: true,
             discovers: true,
@@ -77,9 +77,9 @@ impl ExistingTriggers {
         tokio::select! {
             biased;
             () = pass.run(hold) => {}
-            () = self.keep_status(Value::Null, || status("Running", None)) => {}
+            () = self.run_status_writer(Value::Null, || status("Running", None)) => {}
         }
-        let id = self.plan.object();
+        let id = self.policy_version.object();
         let complete = || {
             self.shared
                 .cx
@@ -95,7 +95,7 @@ impl ExistingTriggers {
 
     /// Reconciles every trigger now and then, to repair whatever was missed.
     async fn resync(&self) {
-        while self.plan.synchronized().next().is_some() {
+        while self.policy_version.synchronized().next().is_some() {
             sleep(self.shared.cx.options.resync_period).await;
             let purpose = Purpose {
                 syncs: true,
@@ -107,7 +107,7 @@ impl ExistingTriggers {
 
     /// The periodic run of mutate-existing rules.
     async fn rerun(&self) {
-        while self.plan.rules.iter().any(Rule::runs_periodically) {
+        while self.policy_version.rules.iter().any(Rule::runs_periodically) {
             sleep(self.shared.cx.options.rerun_interval).await;
             let events = Some(RunReason::Periodic(self.shared.cx.api.now().as_second()));
             let mut pass = Pass::new(
@@ -136,15 +136,15 @@ impl ExistingTriggers {
                 Value::Null
             })
         };
-        if !self.plan.rules.is_empty() {
-            self.keep_status(status(stored_status["sourceChange"].clone()), now)
+        if !self.policy_version.rules.is_empty() {
+            self.run_status_writer(status(stored_status["sourceChange"].clone()), now)
                 .await;
         }
     }
 
     /// Merges `status` into the policy's whenever it has changed, at most once in a period. Never returns.
-    async fn keep_status(&self, mut shown: Value, status: impl Fn() -> Value) {
-        let id = self.plan.object();
+    async fn run_status_writer(&self, mut shown: Value, status: impl Fn() -> Value) {
+        let id = self.policy_version.object();
         loop {
             sleep(STATUS_PERIOD).await;
             let now = status();

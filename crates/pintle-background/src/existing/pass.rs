@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep};
 use super::{ExistingTriggers, is_excluded};
 use crate::api::Selection;
 use crate::events::{ListedTrigger, RunReason};
-use crate::plan::Rule;
+use crate::policy_version::Rule;
 use crate::progress::Progress;
 use crate::retry::Retry;
 use crate::status::Problem;
@@ -71,8 +71,13 @@ impl<'a> Pass<'a> {
         let mut hold = Some(hold);
         let mut retry = Retry::default();
         // A failure to list is shown on the policy itself.
-        let policy = Arc::new(self.runs.plan.object());
-        let tracker = self.runs.shared.cx.track((&self.runs.plan.id).into());
+        let policy = Arc::new(self.runs.policy_version.object());
+        let tracker = self
+            .runs
+            .shared
+            .cx
+            .trackers
+            .track((&self.runs.policy_version.id).into());
         while let Err(error) = listed {
             tracker.set(&policy, Vec::new(), vec![Problem::of(Arc::clone(&policy), &error)]);
             if !error.is_transient() {
@@ -92,7 +97,7 @@ impl<'a> Pass<'a> {
     /// What cannot be listed is left for the next time.
     pub(super) async fn run_once(&mut self, hold: Arc<DeletionHold>) {
         if let Err(error) = self.list(&hold).await {
-            tracing::debug!(policy = %self.runs.plan.id, %error, "a periodic run leaves out some triggers");
+            tracing::debug!(policy = %self.runs.policy_version.id, %error, "a periodic run leaves out some triggers");
         }
         self.enqueue_unlisted();
     }
@@ -106,13 +111,13 @@ impl<'a> Pass<'a> {
     }
 
     pub(super) fn report(&self, error: &Error) {
-        let plan = &self.runs.plan;
-        let phase = plan
+        let policy_version = &self.runs.policy_version;
+        let phase = policy_version
             .rules
             .iter()
             .find(|rule| rule.runs_on_existing())
             .map_or(Phase::Generate, Rule::phase);
-        self.runs.shared.cx.report(plan, phase, None, error);
+        self.runs.shared.cx.report(policy_version, phase, None, error);
     }
 
     /// A trigger that has gone, or that the role may not list, is still known from the ledger.
@@ -123,9 +128,11 @@ impl<'a> Pass<'a> {
     }
 
     async fn list(&mut self, hold: &Arc<DeletionHold>) -> Result<(), Error> {
-        let ExistingTriggers { shared, plan, .. } = self.runs;
+        let ExistingTriggers {
+            shared, policy_version, ..
+        } = self.runs;
         let mut complete = Ok(());
-        for rule in plan.rules.iter() {
+        for rule in policy_version.rules.iter() {
             if !self.purpose.is_for_sync(rule) && !self.purpose.is_for_events(rule) {
                 continue;
             }
@@ -147,12 +154,13 @@ impl<'a> Pass<'a> {
     async fn list_type(&mut self, api: Arc<ApiType>, hold: &Arc<DeletionHold>) -> Result<(), Error> {
         let ExistingTriggers {
             shared,
-            plan,
+            policy_version,
             sync,
             events,
         } = self.runs;
         let rules = || {
-            plan.rules
+            policy_version
+                .rules
                 .iter()
                 .filter(|rule| rule.entry.coverage.iter().any(|it| it.types.matches(&api)))
         };
@@ -163,7 +171,7 @@ impl<'a> Pass<'a> {
         let mut pages = shared
             .cx
             .api
-            .pages(&Selection::new(api.gvk(), &plan.id.namespace))
+            .pages(&Selection::new(api.gvk(), &policy_version.id.namespace))
             .await?;
         while let Some(page) = pages.try_next().await? {
             for object in page {
@@ -180,7 +188,14 @@ impl<'a> Pass<'a> {
                     && let Some(reason) = self.purpose.events
                     && self.is_trigger(&api, &id, &object).await?
                 {
-                    events.add_listed(ListedTrigger::new(plan, reason, &api, object.clone(), listed, ticket()));
+                    events.add_listed(ListedTrigger::new(
+                        policy_version,
+                        reason,
+                        &api,
+                        object.clone(),
+                        listed,
+                        ticket(),
+                    ));
                 }
                 if syncs {
                     sync.enqueue_listed(object, listed, self.purpose.discovers, ticket(), hold);

@@ -152,7 +152,7 @@ pub(crate) fn is_generated(object: &Value) -> bool {
 }
 
 /// Whether either set of labels says that this policy generated the object.
-pub(crate) fn name_policy(object: &Value, policy: &PolicyId) -> bool {
+pub(crate) fn is_generated_by(object: &Value, policy: &PolicyId) -> bool {
     let labels = object.labels();
     let name = value(&policy.name);
     let classic = policy.kind.has_named_rules();
@@ -232,7 +232,10 @@ mod tests {
                 source: None,
             }
             .stamp(&mut object);
-            let owners: Vec<_> = policies.iter().filter(|other| name_policy(&object, other)).collect();
+            let owners: Vec<_> = policies
+                .iter()
+                .filter(|other| is_generated_by(&object, other))
+                .collect();
             assert_eq!(owners, [policy]);
         }
     }

@@ -13,7 +13,7 @@ use pintle_value::{Gvk, Str, Value};
 use crate::Id;
 use crate::evaluate::Evaluated;
 use crate::keys::Keys;
-use crate::plan::Rule;
+use crate::policy_version::Rule;
 
 /// An object that a rule asks for.
 #[derive(Clone, Debug)]
@@ -53,7 +53,7 @@ impl Generator<'_> {
                 policy: self.rule.entry.policy.id.to_string().into(),
                 rule: self.rule.name().clone(),
                 definition: self.rule.definition.clone(),
-                trigger: Id::subject(self.request),
+                trigger: Id::of_request(self.request),
                 trigger_uid: self.request.subject().uid().into(),
                 cause: self.cause.clone(),
                 source: item.source.as_ref().map(Id::of),

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::id::{Id, creation_time};
 use crate::keys::Keys;
-use crate::plan::Rule;
+use crate::policy_version::Rule;
 
 const ORIGIN: &str = "generate.kyverno.io/origin";
 const SIGNATURE: &str = "generate.kyverno.io/origin-signature";
@@ -187,7 +187,8 @@ mod tests {
 
     #[test]
     fn an_origin_that_was_edited_or_moved_is_not_believed() {
-        let (keys, id) = (Keys::fixed(1), Id::new("v1", "Secret", "shop", "token"));
+        let keys = Keys::fixed(1);
+        let id = Id::new("v1", "Secret", "shop", "token");
         let cause = Cause {
             user: json!({"username": "nancy"}),
             ..Cause::default()
@@ -213,7 +214,8 @@ mod tests {
     #[test]
     fn a_restored_object_is_told_from_the_one_that_was_signed() {
         let object = |uid, time| json!({"metadata": {"uid": uid, "creationTimestamp": time}});
-        let (made, restored) = (object("1", "2026-03-01T10:00:00Z"), object("2", "2026-03-01T10:00:02Z"));
+        let made = object("1", "2026-03-01T10:00:00Z");
+        let restored = object("2", "2026-03-01T10:00:02Z");
         let created = Origin {
             created: "2026-03-01T10:00:00.9Z".parse().ok(),
             ..Origin::default()

@@ -50,7 +50,7 @@ impl Provenance {
 
     fn signature(&self, copy: &Value, uid: &str, policy: &Policy) -> Option<String> {
         let key = self.0.as_ref()?;
-        if uid.is_empty() || !policy.id.kind.is_classic() {
+        if uid.is_empty() || !policy.id.kind.signs_provenance() {
             return None;
         }
         let group = copy.gvk().group;

@@ -78,7 +78,8 @@ pub(crate) fn merge(desired: &Value, live: &Value, ours: [&[Str]; 2]) -> Value {
         metadata.set(&[map], Value::object(entries.map(|(key, value)| (key.clone(), value))));
     }
     for list in LISTS {
-        let (wanted, present) = (desired["metadata"][list].items(), live["metadata"][list].items());
+        let wanted = desired["metadata"][list].items();
+        let present = live["metadata"][list].items();
         let replaced = |item: &&Value| wanted.iter().any(|new| new == *item || same_owner(new, item));
         if !wanted.iter().all(|item| present.contains(item)) {
             metadata.set(
@@ -191,7 +192,8 @@ fn contains(outer: &Value, inner: &Value) -> bool {
 /// Whether `live` has nothing that a merge would keep and writing `desired` in its place would lose.
 pub(crate) fn is_pristine(live: &Value, desired: &Value) -> bool {
     let has_own_fields = !live["status"].is_null() || filled_by_others(live).is_some();
-    let (live, desired) = (&live["metadata"], &desired["metadata"]);
+    let live = &live["metadata"];
+    let desired = &desired["metadata"];
     !has_own_fields
         && MAPS
             .iter()

@@ -56,13 +56,19 @@ pub(crate) fn changed_keys(old: &Value, new: &Value) -> Vec<Str> {
     Changes::between(&old, &new).keys()
 }
 
-impl Context {
+/// Records the actions of a role, and stores them.
+#[derive(Clone, Copy)]
+pub(crate) struct HistoryWriter<'a> {
+    pub(crate) cx: &'a Context,
+}
+
+impl HistoryWriter<'_> {
     /// Only the name and the UID of `object` are read.
-    pub(crate) fn record(&self, verb: Verb, object: &Value, mut attribution: Attribution) {
+    pub(crate) fn record(self, verb: Verb, object: &Value, mut attribution: Attribution) {
         attribution.keys.truncate(MAX_KEYS);
         attribution.reason = format_str!("{:.MAX_REASON_LENGTH$}", attribution.reason.as_str());
         let action = Action {
-            time: self.api.now(),
+            time: self.cx.api.now(),
             verb,
             object: Id::of(object),
             uid: object.uid().into(),
@@ -70,20 +76,20 @@ impl Context {
             attribution,
         };
         if verb == Verb::Released {
-            self.trackers.release(&action);
+            self.cx.trackers.release(&action);
         }
         if verb.is_routine() {
-            self.history.fan_outs.lock().add(action);
+            self.cx.history.fan_outs.lock().add(action);
         } else {
             self.publish_action(&action);
         }
-        self.history.added.notify_one();
+        self.cx.history.added.notify_one();
     }
 
-    fn publish_action(&self, action: &Action) {
+    fn publish_action(self, action: &Action) {
         action.log();
-        self.tell(Notice::Acted(action));
-        let mut waiting = self.history.waiting.lock();
+        self.cx.notify(Notice::Acted(action));
+        let mut waiting = self.cx.history.waiting.lock();
         if waiting.len() >= MAX_WAITING {
             waiting.pop_front();
         }
@@ -91,16 +97,16 @@ impl Context {
     }
 
     /// Stores what is recorded. Never returns.
-    pub(crate) async fn keep_history(&self) {
-        if self.options.is_rehearsal {
+    pub(crate) async fn run(self) {
+        if self.cx.options.is_rehearsal {
             return std::future::pending().await;
         }
         // Another replica may have led since our last term.
-        *self.history.store.lock().await = Store::default();
+        *self.cx.history.store.lock().await = Store::default();
         loop {
-            persist(|| self.store_history(false), log).await;
-            if self.history.fan_outs.lock().is_empty() {
-                futures::join!(tokio::time::sleep(PERIOD), self.history.added.notified());
+            persist(|| self.store(false), log).await;
+            if self.cx.history.fan_outs.lock().is_empty() {
+                futures::join!(tokio::time::sleep(PERIOD), self.cx.history.added.notified());
             } else {
                 tokio::time::sleep(PERIOD).await;
             }
@@ -108,14 +114,15 @@ impl Context {
     }
 
     /// With `is_last`, fan-outs that have not ended are stored as far as they have come.
-    pub(crate) async fn store_history(&self, is_last: bool) -> Result<(), Error> {
-        let ended = self.history.fan_outs.lock().take_ended(is_last);
+    pub(crate) async fn store(self, is_last: bool) -> Result<(), Error> {
+        let ended = self.cx.history.fan_outs.lock().take_ended(is_last);
         for action in &ended {
             self.publish_action(action);
         }
-        let mut store = self.history.store.lock().await;
+        let mut store = self.cx.history.store.lock().await;
         loop {
             let lines: Vec<_> = self
+                .cx
                 .history
                 .waiting
                 .lock()
@@ -126,8 +133,9 @@ impl Context {
             if lines.is_empty() {
                 return Ok(());
             }
-            let stored = store.append(self, &lines).await?;
-            self.history
+            let stored = store.append(self.cx, &lines).await?;
+            self.cx
+                .history
                 .waiting
                 .lock()
                 .retain(|line| !stored.contains(line.as_str()));

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use pintle_engine::{Request, Secrecy};
 use pintle_policy::matcher::Operation;
-use pintle_policy::{Family, Kind, Phase};
+use pintle_policy::{Kind, Phase};
 use pintle_value::{Gvk, Str, Value, format_str, json};
 
 use super::Changes;
@@ -14,7 +14,7 @@ use crate::keys::Keys;
 
 const API_VERSION: &str = "kyverno.io/v2";
 const KIND: &str = "UpdateRequest";
-const OCCASION: &str = "updaterequest.kyverno.io/occasion";
+const REQUEST_KIND: &str = "updaterequest.kyverno.io/occasion";
 const CHANGES: &str = "updaterequest.kyverno.io/changes";
 /// The message of a request that is not to be confirmed by a later write.
 pub(crate) const NOT_STORED: &str = "the API server did not store the write";
@@ -25,17 +25,10 @@ const SEALED: &str = "sealedContent";
 const LARGEST_OBJECT: usize = 700 << 10;
 
 const CEL_MUTATE: &str = "cel-mutate";
-/// Each `requestType`, with the policies and the phase that it is for.
-const TYPES: [(&str, Family, Phase); 4] = [
-    ("mutate", Family::Classic, Phase::MutateExisting),
-    ("generate", Family::Classic, Phase::Generate),
-    (CEL_MUTATE, Family::Mutating, Phase::MutateExisting),
-    ("cel-generate", Family::Generating, Phase::Generate),
-];
 
 /// What an admitted request means to a policy.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Occasion {
+pub(crate) enum RequestKind {
     Trigger,
     /// A trigger is written back as it was.
     Unchanged,
@@ -50,7 +43,7 @@ pub(crate) struct Record {
     pub(crate) name: Str,
     pub(crate) policy: pintle_policy::Id,
     pub(crate) phase: Phase,
-    pub(crate) occasion: Occasion,
+    pub(crate) request_kind: RequestKind,
     /// The rules that it triggers. The objects that the trigger already has are brought up to date in any case.
     pub(crate) rules: Vec<Str>,
     pub(crate) subject: Id,
@@ -65,7 +58,7 @@ pub(crate) struct Record {
     pub(crate) review: Value,
 }
 
-impl Occasion {
+impl RequestKind {
     const ALL: [Self; 3] = [Self::Trigger, Self::Unchanged, Self::Copy];
 
     pub(super) fn as_str(self) -> &'static str {
@@ -77,12 +70,12 @@ impl Occasion {
     }
 }
 
-pub(crate) fn selection(home: &str) -> Selection {
-    Selection::new(Gvk::new(API_VERSION, KIND), home)
+pub(crate) fn selection(install_namespace: &str) -> Selection {
+    Selection::new(Gvk::new(API_VERSION, KIND), install_namespace)
 }
 
 /// The requests of one phase, for policies of this name.
-pub(crate) fn selection_for(home: &str, policy: &pintle_policy::Id, phase: Phase) -> Selection {
+pub(crate) fn selection_for(install_namespace: &str, policy: &pintle_policy::Id, phase: Phase) -> Selection {
     let labels = match phase {
         Phase::Generate => labels::selector(policy),
         _ => format_str!("{MUTATE_LABELS}/policy-name={}", labels::value(&policy.name)),
@@ -90,7 +83,7 @@ pub(crate) fn selection_for(home: &str, policy: &pintle_policy::Id, phase: Phase
     Selection {
         labels,
         metadata_only: true,
-        ..selection(home)
+        ..selection(install_namespace)
     }
 }
 
@@ -100,10 +93,7 @@ pub(crate) fn is_withheld(object: &Value) -> bool {
 }
 
 impl Record {
-    pub(super) fn document(&self, home: &str) -> Value {
-        let kind = TYPES
-            .iter()
-            .find(|(_, family, phase)| (*family, *phase) == (self.policy.kind.family, self.phase));
+    pub(super) fn document(&self, install_namespace: &str) -> Value {
         let mut resource = json!(self.subject);
         resource.set(&["uid"], &self.uid);
         let first_rule = match self.rules.first() {
@@ -112,7 +102,7 @@ impl Record {
         };
         let rule = |rule| json!({"rule": rule, "trigger": resource, "deleteDownstream": false});
         let mut spec = json!({
-            "requestType": kind.map(|(name, ..)| name),
+            "requestType": self.policy.kind.update_request_type(self.phase),
             "policy": self.policy.key(),
             "rule": first_rule,
             "resource": resource,
@@ -125,10 +115,10 @@ impl Record {
             ("admissionRequest", &self.review),
         ]);
         spec.set(&["context", "admissionRequestInfo"], admitted);
-        let mut document = Id::new(API_VERSION, KIND, home, &self.name).object();
+        let mut document = Id::new(API_VERSION, KIND, install_namespace, &self.name).object();
         document.set(&["metadata", "labels"], self.labels());
-        if self.occasion != Occasion::Trigger {
-            document.set(&["metadata", "annotations", OCCASION], self.occasion.as_str());
+        if self.request_kind != RequestKind::Trigger {
+            document.set(&["metadata", "annotations", REQUEST_KIND], self.request_kind.as_str());
         }
         if !self.changes.is_empty() {
             document.set(&["metadata", "annotations", CHANGES], json!(self.changes).to_string());
@@ -185,7 +175,7 @@ impl Record {
             if records.is_empty()
                 && let Ok(request) = Request::from_review(common.review.clone())
             {
-                let subject = Id::subject(&request);
+                let subject = Id::of_request(&request);
                 records.insert(subject.clone(), common.about(subject, request.subject().uid()));
             }
             for record in records.values_mut() {
@@ -197,17 +187,19 @@ impl Record {
 
     fn read_common(document: &Value) -> Option<Self> {
         let spec = &document["spec"];
-        let (_, family, phase) = TYPES.into_iter().find(|(name, ..)| spec["requestType"] == *name)?;
+        let request_type = spec["requestType"].as_str()?;
         let (namespace, name) = spec["policy"]
             .text()
             .rsplit_once('/')
             .unwrap_or(("", spec["policy"].text()));
-        let kind = Kind::ALL
+        let (kind, phase) = Kind::ALL
             .into_iter()
-            .find(|it| it.family == family && it.namespaced != namespace.is_empty())?;
-        let occasion = Occasion::ALL
+            .filter(|kind| kind.namespaced != namespace.is_empty())
+            .flat_map(|kind| [(kind, Phase::MutateExisting), (kind, Phase::Generate)])
+            .find(|(kind, phase)| kind.update_request_type(*phase) == Some(request_type))?;
+        let request_kind = RequestKind::ALL
             .into_iter()
-            .find(|it| document.annotations()[OCCASION] == it.as_str());
+            .find(|it| document.annotations()[REQUEST_KIND] == it.as_str());
         let status = &document["status"];
         if matches!(status["state"].text(), "Completed" | "Skip") || status["message"] == NOT_STORED {
             return None;
@@ -220,7 +212,7 @@ impl Record {
                 name: name.into(),
             },
             phase,
-            occasion: occasion.unwrap_or(Occasion::Trigger),
+            request_kind: request_kind.unwrap_or(RequestKind::Trigger),
             rules: Vec::new(),
             subject: Id::default(),
             uid: Str::default(),
@@ -303,7 +295,7 @@ impl Record {
 }
 
 /// The review as it is stored. Unless `old_needed`, only enough of the old object is kept to confirm the write.
-pub(super) fn stored_review(request: &Request, occasion: Occasion, old_needed: bool, keys: &Keys) -> Value {
+pub(super) fn stored_review(request: &Request, request_kind: RequestKind, old_needed: bool, keys: &Keys) -> Value {
     let mut review = request.review().clone();
     let old_needed = old_needed || request.operation() == Operation::Delete;
     for (key, is_needed) in [("object", true), ("oldObject", old_needed)] {
@@ -311,7 +303,7 @@ pub(super) fn stored_review(request: &Request, occasion: Occasion, old_needed: b
         if object.is_null() {
             continue;
         }
-        if is_needed && occasion != Occasion::Copy {
+        if is_needed && request_kind != RequestKind::Copy {
             let is_secret = object.kind() == "Secret" || request.secrecy.is_active();
             review.set(&[key], with_content(&object, is_secret, keys));
         } else {

@@ -18,10 +18,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub(crate) use changes::Changes;
-pub(crate) use document::{NOT_STORED, Occasion, Record, is_withheld, selection, selection_for};
+pub(crate) use document::{NOT_STORED, Record, RequestKind, is_withheld, selection, selection_for};
 use futures::future::join_all;
 use jiff::SignedDuration;
-use pintle_engine::{Request, Rules, Terms, World};
+use pintle_engine::{AdmissionOptions, Request, Rules, World};
 use pintle_policy::PolicySet;
 use pintle_policy::permissions::TTL_LABEL;
 use select::Draft;
@@ -51,7 +51,7 @@ pub struct Recorder {
 
 /// The work that one request calls for.
 #[derive(Debug)]
-pub struct Work {
+pub struct PendingRecords {
     request: Request,
     drafts: Vec<Draft>,
 }
@@ -68,37 +68,37 @@ impl Recorder {
 
     /// Must be called in the validating phase, for a request that `policies` allow. If the request calls for work, this
     /// also evaluates the other policies, which may wait for `world`, and gives `None` if one of them refuses it.
-    pub fn select(&self, policies: &PolicySet, request: &Request, world: &dyn World) -> Option<Work> {
+    pub fn select(&self, policies: &PolicySet, request: &Request, world: &dyn World) -> Option<PendingRecords> {
         if select::is_dry_run(request) {
             return None;
         }
         let options = &self.cx.options;
         let own = request.username() == options.username;
         if !own {
-            self.handover.expect(|| Id::subject(request));
+            self.handover.expect_write(|| Id::of_request(request));
         }
         let drafts = select::drafts(policies, request, own, world);
         if drafts.is_empty() {
             return None;
         }
-        let terms = Terms {
+        let admission_options = AdmissionOptions {
             rules: Rules::Urgent,
             background_user: Some(&options.username),
             ignore_errors: options.ignore_errors,
-            ..Terms::default()
+            ..AdmissionOptions::default()
         };
         let all = self.cx.api.cluster.policies().current();
-        if select::is_refused(&all, policies, request, &terms, world) {
+        if select::is_refused(&all, policies, request, &admission_options, world) {
             return None;
         }
-        Some(Work {
+        Some(PendingRecords {
             request: request.clone(),
             drafts,
         })
     }
 
     /// Returns within two seconds, with a warning for the client if some of the work is not stored yet.
-    pub async fn record(&self, Work { request, drafts }: Work) -> Option<String> {
+    pub async fn record(&self, PendingRecords { request, drafts }: PendingRecords) -> Option<String> {
         let attempts = join_all(
             drafts
                 .iter()
@@ -117,7 +117,7 @@ impl Recorder {
             } else {
                 "was dropped"
             };
-            tracing::warn!(object = %Id::subject(&request), cause, "background work {outcome}");
+            tracing::warn!(object = %Id::of_request(&request), cause, "background work {outcome}");
             warning = Some(format!("background work for this request {outcome}: {cause}"));
         }
         warning
@@ -134,7 +134,7 @@ impl Recorder {
             .queues
             .reserve(request.review().footprint());
         let slot = Arc::clone(&self.retries).try_acquire_owned().ok().zip(memory);
-        self.cx.tell(Notice::Unrecorded { lost: slot.is_none() });
+        self.cx.notify(Notice::Unrecorded { lost: slot.is_none() });
         let Some(slot) = slot else { return false };
         let recorder = self.clone();
         tokio::spawn(async move {
@@ -142,7 +142,7 @@ impl Recorder {
                 .await
                 .is_err()
             {
-                recorder.cx.tell(Notice::Unrecorded { lost: true });
+                recorder.cx.notify(Notice::Unrecorded { lost: true });
             }
             drop(slot);
         });

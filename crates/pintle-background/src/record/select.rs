@@ -1,13 +1,13 @@
 //! Decides at admission which policies have work to do for a request.
 
 use jiff::Timestamp;
-use pintle_engine::{Request, Stage, Status, Terms, World, admit};
+use pintle_engine::{AdmissionOptions, Request, Stage, Status, World, admit};
 use pintle_policy::matcher::Operation;
 use pintle_policy::{Action, Entry, Phase, PolicySet, Reads};
 use pintle_value::Str;
 
 use super::Changes;
-use super::document::{Occasion, Record, stored_review};
+use super::document::{Record, RequestKind, stored_review};
 use crate::evaluate::may_apply;
 use crate::generated::labels;
 use crate::id::{Id, slim};
@@ -19,7 +19,7 @@ pub(super) struct Draft {
     policy: pintle_policy::Id,
     policy_uid: Str,
     phase: Phase,
-    occasion: Occasion,
+    request_kind: RequestKind,
     rules: Vec<Str>,
     reads_old: bool,
 }
@@ -44,9 +44,9 @@ pub(super) fn drafts(policies: &PolicySet, request: &Request, own: bool, world: 
                 drafts.push(Draft::new(
                     entry,
                     if is_unchanged {
-                        Occasion::Unchanged
+                        RequestKind::Unchanged
                     } else {
-                        Occasion::Trigger
+                        RequestKind::Trigger
                     },
                 ));
             }
@@ -57,9 +57,9 @@ pub(super) fn drafts(policies: &PolicySet, request: &Request, own: bool, world: 
     }
     let old = request.old_object();
     if !own && labels::is_generated(old) && changes_copy(request, world) {
-        let owns = |entry: &&Entry| synchronizes(entry) && labels::name_policy(old, &entry.policy.id);
+        let owns = |entry: &&Entry| synchronizes(entry) && labels::is_generated_by(old, &entry.policy.id);
         if let Some(owner) = policies.entries().iter().find(owns) {
-            drafts.push(Draft::new(owner, Occasion::Copy));
+            drafts.push(Draft::new(owner, RequestKind::Copy));
         }
     }
     drafts
@@ -106,7 +106,7 @@ pub(super) fn is_refused(
     all: &PolicySet,
     decided: &PolicySet,
     request: &Request,
-    terms: &Terms<'_>,
+    admission_options: &AdmissionOptions<'_>,
     world: &dyn World,
 ) -> bool {
     let decided: std::collections::BTreeSet<_> = decided.policies().iter().map(|policy| &policy.id).collect();
@@ -129,7 +129,7 @@ pub(super) fn is_refused(
     let mut request = request.clone();
     request.stage = Stage::Validating;
     // A look-up that fails here may succeed in the other webhook, so such an error is no certain refusal.
-    admit(&others, &request, terms, world)
+    admit(&others, &request, admission_options, world)
         .refusals()
         .any(|it| it.status() == Status::Fail || !it.rule.reads.contains(Reads::OUTSIDE))
 }
@@ -172,12 +172,12 @@ fn changes_nothing(request: &Request) -> bool {
 }
 
 impl Draft {
-    fn new(entry: &Entry, occasion: Occasion) -> Self {
+    fn new(entry: &Entry, request_kind: RequestKind) -> Self {
         Self {
             policy: entry.policy.id.clone(),
             policy_uid: entry.policy.source.uid().into(),
             phase: entry.rule.action.phase(),
-            occasion,
+            request_kind,
             rules: Vec::new(),
             reads_old: false,
         }
@@ -195,14 +195,14 @@ impl Draft {
 
     /// Whether the work must survive a failover. Other work need not, since a new leader checks every generated object.
     pub(super) fn must_be_stored(&self) -> bool {
-        self.occasion == Occasion::Trigger
+        self.request_kind == RequestKind::Trigger
     }
 
     pub(super) fn finish(&self, request: &Request, keys: &Keys, time: Timestamp) -> Record {
         let Self {
             policy,
             phase,
-            occasion,
+            request_kind,
             rules,
             ..
         } = self.clone();
@@ -219,26 +219,30 @@ impl Draft {
             Operation::Create | Operation::Delete if subresource.is_empty() => String::new(),
             _ => request.uid().into(),
         };
-        let work = format!("{phase:?} {} {} {subresource}", occasion.as_str(), request.operation());
+        let work = format!(
+            "{phase:?} {} {} {subresource}",
+            request_kind.as_str(),
+            request.operation()
+        );
         Record {
             name: format!(
                 "ur-{}",
                 keys.sign(&["request", &self.policy_uid, &work, uid, &attempt, request.username()])
             )
             .into(),
-            subject: Id::subject(request),
+            subject: Id::of_request(request),
             uid: uid.into(),
-            changes: if occasion == Occasion::Trigger {
+            changes: if request_kind == RequestKind::Trigger {
                 Changes::of(request)
             } else {
                 Changes::default()
             },
             time,
             lacks_receipts: false,
-            review: stored_review(request, occasion, self.reads_old, keys),
+            review: stored_review(request, request_kind, self.reads_old, keys),
             policy,
             phase,
-            occasion,
+            request_kind,
             rules,
         }
     }

@@ -146,7 +146,7 @@ impl MetadataMap {
     fn chosen<'a>(&self, source: &'a HashedObject) -> Vec<(&'a Str, &'a Value)> {
         let is_chosen =
             |key: &str| split_commas(source.annotations[self.chosen].text()).any(|it| Wildcard::test(it, key));
-        let is_barred = |key: &str| {
+        let is_excluded = |key: &str| {
             key.starts_with(PREFIX)
                 || key.starts_with(OWN_PREFIX)
                 || gitops::is_tracking(key)
@@ -154,7 +154,7 @@ impl MetadataMap {
         };
         let mut chosen: Vec<_> = (self.of)(source)
             .entries()
-            .filter(|(key, _)| is_chosen(key) && !is_barred(key))
+            .filter(|(key, _)| is_chosen(key) && !is_excluded(key))
             .collect();
         chosen.sort_by_key(|(key, _)| *key);
         chosen

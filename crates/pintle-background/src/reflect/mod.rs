@@ -34,7 +34,7 @@ use std::sync::Arc;
 use futures::FutureExt;
 use parking_lot::Mutex;
 use permissions::{Answer, Permissions};
-use pintle_cluster::Packed;
+use pintle_cluster::SerializedObject;
 use pintle_value::{Str, Value, Wildcard};
 use synced::SyncedCopies;
 use write::SharedReads;
@@ -170,9 +170,9 @@ impl<'a> Reflector<'a> {
     async fn watch_namespaces(&self) {
         let cache = self.cx.api.cluster.namespaces();
         let mut changes = cache.subscribe();
-        let mut before: BTreeMap<Str, Packed> = cache.named().into_iter().collect();
+        let mut before: BTreeMap<Str, SerializedObject> = cache.named().into_iter().collect();
         while changes.changed().await.is_ok() {
-            let after: BTreeMap<Str, Packed> = cache.named().into_iter().collect();
+            let after: BTreeMap<Str, SerializedObject> = cache.named().into_iter().collect();
             let changed = after.keys().filter(|name| before.get(*name) != after.get(*name));
             let deleted = before.keys().filter(|name| !after.contains_key(*name));
             for name in changed.chain(deleted) {

@@ -40,7 +40,7 @@ impl SharedReads {
 
 pub(super) async fn create_or_update(reflector: &Reflector<'_>, cached: CopyState<'_>) -> Result<Reconciled, Error> {
     let api = &reflector.cx.api;
-    reflector.cx.check_pause(&reflector.queue.actor)?;
+    reflector.cx.pauses().check(&reflector.queue.actor)?;
     let cached_source = cached.source.ok_or_else(|| stale(cached.source_id))?;
     if let Some(delay) = reflector.synced.repair_delay(cached.copy, cached_source)
         && !delay.is_zero()
@@ -110,7 +110,7 @@ async fn write_if_wanted(
         (action, _) => return Ok(state.finish_without_write(reflector, action)),
     };
     let desired = copy::desired(base, source, hashed_source, state.is_automatic(), cx.api.now());
-    cx.check_pause(&reflector.queue.actor)?;
+    cx.pauses().check(&reflector.queue.actor)?;
     let stored = match cx.api.put(&desired).await {
         Ok(stored) => stored,
         Err(error) if error.is(pintle_cluster::Error::is_namespace_terminating) => return Ok(Reconciled::default()),
@@ -127,7 +127,7 @@ async fn write_if_wanted(
         .live
         .map(|live| hashed_source.changed_keys(live))
         .unwrap_or_default();
-    cx.record(
+    cx.history_writer().record(
         verb,
         &stored,
         Attribution {
@@ -144,7 +144,7 @@ async fn write_if_wanted(
 /// Also deletes a copy that cannot be updated in place. The watch event of the deletion has it created again.
 pub(super) async fn delete(reflector: &Reflector<'_>, cached: CopyState<'_>) -> Result<Reconciled, Error> {
     let cx = reflector.cx;
-    cx.check_pause(&reflector.queue.actor)?;
+    cx.pauses().check(&reflector.queue.actor)?;
     // The source is read last, so that it is at least as new as the copy.
     let live = delete::read(&cx.api, cached.copy)
         .await?

@@ -16,8 +16,8 @@ use super::marks::Method;
 use super::workloads::differs_only_in_status;
 use super::{Reloader, Row};
 use crate::delete::{self, Proof};
+use crate::hash::short_hash;
 use crate::history::{Attribution, Verb};
-use crate::plan::short_hash;
 use crate::queue::Key;
 use crate::restart::later;
 use crate::{Actor, Controller, Error, Id};
@@ -175,7 +175,7 @@ impl<'a> Jobs<'a> {
             Some(new) => self.carry_over_baseline(&planned, &new),
             None if planned.may_have_run(now) => {
                 let reason = "it may have been run again and cleaned up already, so it is not run once more".into();
-                cx.record(
+                cx.history_writer().record(
                     Verb::Released,
                     &id.object(),
                     Attribution {
@@ -214,17 +214,17 @@ impl<'a> Jobs<'a> {
         let is_namespace_gone = |error: &pintle_cluster::Error| {
             error.is_namespace_terminating() || (error.is_not_found() && !error.is_not_served())
         };
-        cx.check_pause(&queue.actor)?;
+        cx.pauses().check(&queue.actor)?;
         match cx.api.create(&planned.manifest).await {
             Ok(job) if self.key.kind == "Job" => {
                 self.carry_over_baseline(&planned, &job);
-                cx.record(Verb::Restarted, &job, planned.attribution());
+                cx.history_writer().record(Verb::Restarted, &job, planned.attribution());
             }
             Ok(job) => {
                 workloads.lock().record_job(self.key, &job, options);
                 let mut cron_job = self.key.object();
                 cron_job.set(&["metadata", "uid"], &job["metadata"]["ownerReferences"][0]["uid"]);
-                cx.record(Verb::Restarted, &cron_job, planned.attribution());
+                cx.history_writer().record(Verb::Restarted, &cron_job, planned.attribution());
             }
             Err(error) if error.is(is_namespace_gone) => {}
             Err(error) => {

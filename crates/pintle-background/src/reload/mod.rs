@@ -50,8 +50,8 @@ use serde::{Deserialize, Serialize};
 use workloads::Workloads;
 
 use crate::annotated::{ControllerQueue, SourceCache, WatchEvent, Watches};
+use crate::hash::short_hash;
 use crate::leader::Shared;
-use crate::plan::short_hash;
 use crate::queue::Priority;
 use crate::restart::Scheduler;
 use crate::retry::{log, persist};

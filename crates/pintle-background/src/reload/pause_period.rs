@@ -43,7 +43,7 @@ pub(super) async fn resume_when_due(reloader: &Reloader<'_>, workload: &Value) -
     let end = later(began, period(workload, options).unwrap_or_default());
     let left = end.duration_since(cx.api.now());
     if is_paused(workload) && left.is_positive() {
-        cx.tell(Notice::Scheduled {
+        cx.notify(Notice::Scheduled {
             workload,
             hold: Some(&Hold::Settling(end)),
         });
@@ -52,7 +52,7 @@ pub(super) async fn resume_when_due(reloader: &Reloader<'_>, workload: &Value) -
     let mut resumed = workload.clone();
     resumed.unset(&["metadata", "annotations", options.key(PAUSED_AT)]);
     resumed.unset(&["spec", "paused"]);
-    cx.check_pause(&reloader.queue.actor)?;
+    cx.pauses().check(&reloader.queue.actor)?;
     cx.api.replace(&resumed).await?;
     Ok(None)
 }

@@ -80,10 +80,10 @@ impl DueRestart<'_> {
             return jobs.run_cron_job(&marked, row, self.attribution()).await;
         }
         pause_period::begin(&mut marked, pause, now, reloader.options);
-        cx.check_pause(&reloader.queue.actor)?;
+        cx.pauses().check(&reloader.queue.actor)?;
         let stored = cx.api.replace(&marked).await?;
         reloader.rows.set(key, Some(row));
-        cx.record(Verb::Restarted, &stored, self.attribution());
+        cx.history_writer().record(Verb::Restarted, &stored, self.attribution());
         Ok(())
     }
 

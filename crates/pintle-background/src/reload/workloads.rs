@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use pintle_cluster::Packed;
+use pintle_cluster::SerializedObject;
 use pintle_value::{Str, Value};
 
 use super::annotations::Followed;
@@ -26,7 +26,7 @@ pub(super) struct Workloads {
 }
 
 pub(super) struct Workload {
-    pub(super) object: Packed,
+    pub(super) object: SerializedObject,
     pub(super) followed: Followed,
     /// The resourceVersion at which its spec and annotations were first seen as they are now.
     pub(super) spec_revision: u64,
@@ -100,7 +100,7 @@ impl Workloads {
             }
             _ => object.revision(),
         };
-        let object = Packed::new(&slim(object));
+        let object = SerializedObject::new(&slim(object));
         let workload = Workload {
             object,
             followed,

@@ -130,12 +130,12 @@ impl Scheduler {
 
     /// After `Ok`, the caller must write at once.
     pub(crate) async fn admit(&self, restart: &Restart<'_>) -> Result<(), Error> {
-        self.cx.check_pause(restart.actor)?;
+        self.cx.pauses().check(restart.actor)?;
         let hold = match self.hold_by_clock(restart)? {
             Some(hold) => Some(hold),
             None => self.rollouts.begin(restart).await?,
         };
-        self.cx.tell(Notice::Scheduled {
+        self.cx.notify(Notice::Scheduled {
             workload: restart.workload,
             hold: hold.as_ref(),
         });

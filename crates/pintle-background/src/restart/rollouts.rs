@@ -156,13 +156,13 @@ impl Rollouts {
             table.set(id, None);
             return true;
         };
-        let resumed = self.cx.resumed_at(&rollout.actor);
+        let resumed = self.cx.pauses().resumed_at(&rollout.actor);
         match rollout.transition(workload, available_since, resumed, self.cx.api.now()) {
             Transition::None => return false,
             Transition::Ended => table.set(id, None),
             Transition::Failed => {
                 tracing::warn!(actor = %rollout.actor, object = %id, "did not become available; holding the rest");
-                self.cx.tell(Notice::Halted {
+                self.cx.notify(Notice::Halted {
                     actor: &rollout.actor,
                     workload,
                 });

@@ -22,5 +22,6 @@ mod tracker;
 pub use details::{Details, PREFIX, Released};
 pub use policy::CONDITION;
 pub use problem::{Problem, State};
+pub(crate) use reporter::run_reporter;
 pub use summary::{Cause, Health, Objects, Summary};
 pub(crate) use tracker::{Tracker, Trackers};

@@ -37,45 +37,43 @@ struct Reporter<'a> {
     has_read_releases: bool,
 }
 
-impl Context {
-    /// Never returns.
-    pub(crate) async fn keep_status(&self) {
-        if self.options.is_rehearsal {
-            return std::future::pending().await;
-        }
-        let mut reporter = Reporter {
-            cx: self,
-            shown: BTreeMap::new(),
-            events: BTreeMap::new(),
-            details: Details::default(),
-            stored: None,
-            has_read_releases: false,
-        };
-        let mut config = self.api.cluster.subscribe_config();
-        let mut policies = self.api.cluster.policies().subscribe();
-        let mut retry = Retry::default();
-        loop {
-            sleep(PERIOD).await;
-            self.trackers.changed.notified().now_or_never();
-            let next = match reporter.report().await {
-                Ok(next) => {
-                    retry = Retry::default();
-                    next
-                }
-                Err(error) => {
-                    if retry.is_new(&error) && !error.is_race() {
-                        log(&error);
-                    }
-                    retry.delay(&error)
-                }
-            };
-            tokio::select! {
-                biased;
-                () = self.trackers.changed.notified() => {}
-                _ = config.changed() => {}
-                _ = policies.changed() => {}
-                () = sleep(next) => {}
+/// Reports whenever a tracker, the configuration or a policy changes. Never returns.
+pub(crate) async fn run_reporter(cx: &Context) {
+    if cx.options.is_rehearsal {
+        return std::future::pending().await;
+    }
+    let mut reporter = Reporter {
+        cx,
+        shown: BTreeMap::new(),
+        events: BTreeMap::new(),
+        details: Details::default(),
+        stored: None,
+        has_read_releases: false,
+    };
+    let mut config = cx.api.cluster.subscribe_config();
+    let mut policies = cx.api.cluster.policies().subscribe();
+    let mut retry = Retry::default();
+    loop {
+        sleep(PERIOD).await;
+        cx.trackers.changed.notified().now_or_never();
+        let next = match reporter.report().await {
+            Ok(next) => {
+                retry = Retry::default();
+                next
             }
+            Err(error) => {
+                if retry.is_new(&error) && !error.is_race() {
+                    log(&error);
+                }
+                retry.delay(&error)
+            }
+        };
+        tokio::select! {
+            biased;
+            () = cx.trackers.changed.notified() => {}
+            _ = config.changed() => {}
+            _ = policies.changed() => {}
+            () = sleep(next) => {}
         }
     }
 }
@@ -103,7 +101,7 @@ impl Reporter<'_> {
     /// Updates `shown` and the metrics. Says whether a summary was held back because only its counts changed.
     fn summarize(&mut self, snapshots: &BTreeMap<Actor, Snapshot>) -> bool {
         for (actor, _) in self.shown.extract_if(.., |actor, _| !snapshots.contains_key(actor)) {
-            self.cx.tell(Notice::Status {
+            self.cx.notify(Notice::Status {
                 actor: &actor,
                 summary: None,
                 oldest: Duration::ZERO,
@@ -111,8 +109,8 @@ impl Reporter<'_> {
         }
         let mut is_behind = false;
         for (actor, snapshot) in snapshots {
-            let summary = snapshot.summary(self.cx.is_paused(actor));
-            self.cx.tell(Notice::Status {
+            let summary = snapshot.summary(self.cx.pauses().is_paused(actor));
+            self.cx.notify(Notice::Status {
                 actor,
                 summary: Some(&summary),
                 oldest: snapshot.oldest,
@@ -150,7 +148,7 @@ impl Reporter<'_> {
                     return true;
                 }
                 room -= 1;
-                self.cx.tell(Notice::Stuck { actor, problem });
+                self.cx.notify(Notice::Problem { actor, problem });
                 self.events.insert(key, (problem.cause.clone(), Instant::now()));
             }
         }

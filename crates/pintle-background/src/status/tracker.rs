@@ -12,7 +12,7 @@ use super::Problem;
 use super::summary::Snapshot;
 use crate::history::Action;
 use crate::queue::Key;
-use crate::{Actor, Context, Id};
+use crate::{Actor, Id};
 
 /// How long a failure is shown after its work has been given up.
 const FINAL_FAILURE_TTL: Duration = Duration::from_secs(3600);
@@ -50,22 +50,20 @@ struct Entry {
     expires: Option<Instant>,
 }
 
-impl Context {
-    pub(crate) fn track(&self, actor: Actor) -> Arc<Tracker> {
+impl Trackers {
+    pub(crate) fn track(self: &Arc<Self>, actor: Actor) -> Arc<Tracker> {
         let tracker = Arc::new(Tracker {
             actor,
-            trackers: Arc::clone(&self.trackers),
+            trackers: Arc::clone(self),
             state: Mutex::default(),
         });
-        let mut all = self.trackers.all.lock();
+        let mut all = self.all.lock();
         all.retain(|tracker| tracker.strong_count() > 0);
         all.push(Arc::downgrade(&tracker));
-        self.trackers.changed.notify_one();
+        self.changed.notify_one();
         tracker
     }
-}
 
-impl Trackers {
     pub(crate) fn release(&self, action: &Action) {
         self.released.lock().push(action.clone());
         self.changed.notify_one();
@@ -92,7 +90,7 @@ impl Tracker {
     }
 
     /// Counts the key's objects as pending until the next [`set`](Self::set), or the key itself if it has none.
-    pub(crate) fn expect(&self, key: &Key) {
+    pub(crate) fn mark_pending(&self, key: &Key) {
         let mut state = self.state.lock();
         let entry = state.entries.entry(Arc::clone(key)).or_default();
         entry.is_pending = true;

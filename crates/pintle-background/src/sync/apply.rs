@@ -99,11 +99,11 @@ impl Applier<'_> {
     /// before that object is deleted, adopted or created again, since a user may have edited the policy to prevent just
     /// that.
     pub(super) async fn check_policy(&self) -> Result<(), Error> {
-        let plan = &self.inputs.policy.plan;
-        CurrentPolicy::read(&self.reconciler.shared.cx.api, plan).await?;
+        let policy_version = &self.inputs.policy.policy_version;
+        CurrentPolicy::read(&self.reconciler.shared.cx.api, policy_version).await?;
         // While the answer was on its way, a later version may have arrived and released other claims on the object.
-        if self.reconciler.store.policy().plan.version() != plan.version() {
-            return Err(Error::Stale(plan.id.to_string()));
+        if self.reconciler.store.policy().policy_version.version() != policy_version.version() {
+            return Err(Error::Stale(policy_version.id.to_string()));
         }
         Ok(())
     }
@@ -314,7 +314,8 @@ impl Applier<'_> {
         if live.is_some() || self.reported_name(item) == *object {
             tracing::info!(policy = %reconciler.policy, trigger = %self.trigger, %object, reason, "released");
             if !is_shared {
-                cx.record(Verb::Released, &object.object(), self.attribution(item, reason));
+                cx.history_writer()
+                    .record(Verb::Released, &object.object(), self.attribution(item, reason));
             }
         }
         // The user did not ask for these two, and may want to delete the object by hand.
@@ -322,7 +323,7 @@ impl Applier<'_> {
             && let Some(live) = live
             && labels::is_generated(live)
         {
-            cx.tell(Notice::Released {
+            cx.notify(Notice::Released {
                 policy: &reconciler.policy,
                 rule: &item.rule,
                 object: &stub(live),

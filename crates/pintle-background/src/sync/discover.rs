@@ -14,7 +14,7 @@ use super::rule_history::ObservedPolicy;
 use crate::evaluate::SeedAndClock;
 use crate::generated::{Cause, Generator, Manifest, Origin, labels, seed};
 use crate::keys::Keys;
-use crate::plan::Rule;
+use crate::policy_version::Rule;
 use crate::queue::Priority;
 use crate::retry::{log, persist};
 use crate::{Error, Id};
@@ -56,7 +56,7 @@ pub(super) async fn by_labels(
 ) -> Result<Vec<Candidate>, Error> {
     let id = Id::of(trigger);
     let mut found = Vec::new();
-    for rule in inputs.policy.plan.synchronized() {
+    for rule in inputs.policy.policy_version.synchronized() {
         let is_known = reconciler
             .store
             .inventory()
@@ -112,7 +112,7 @@ async fn labelled(
             let live = live
                 .map_err(|error| error.masked(&manifest.id, &manifest.secrecy))?
                 .unwrap_or_default();
-            if labels::name_policy(&live, &reconciler.policy)
+            if labels::is_generated_by(&live, &reconciler.policy)
                 && labels::allows_rule(&live, rule.name())
                 && labels::names_trigger(&live, &manifest.origin.trigger, trigger.uid())
             {

@@ -55,7 +55,7 @@ pub(super) struct Claim {
     pub(super) since: ServerTime,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) source: Option<Arc<Id>>,
-    /// The rule's [`definition`](crate::plan::Rule::definition) when it last wanted the object.
+    /// The rule's [`definition`](crate::policy_version::Rule::definition) when it last wanted the object.
     pub(super) definition: Str,
     /// Whether the object's name may be derived from a Secret's data, and so must not be stored in clear.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
@@ -256,9 +256,9 @@ impl Inventory {
         lost
     }
 
-    /// With `disowns`, the object is no longer the policy's, even if other claims on it remain.
-    pub(super) fn drop_claim(&mut self, trigger: &Key, rule: &str, object: &Arc<Id>, disowns: bool) {
-        if disowns && self.owned.remove(object).is_some() {
+    /// With `releases_ownership`, the object is no longer the policy's, even if other claims on it remain.
+    pub(super) fn drop_claim(&mut self, trigger: &Key, rule: &str, object: &Arc<Id>, releases_ownership: bool) {
+        if releases_ownership && self.owned.remove(object).is_some() {
             self.mark_dirty(object);
         }
         let is_dropped = |claimant: &&Claimant| claimant.trigger == *trigger && claimant.rule == rule;

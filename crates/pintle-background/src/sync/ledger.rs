@@ -18,8 +18,9 @@ use super::inventory::{Claim, Inventory, Ownership, RuleMatch};
 use super::rule_history::RuleHistory;
 use crate::api::Selection;
 use crate::delete::discard;
+use crate::hash::short_hash;
 use crate::id::stub;
-use crate::plan::{Plan, short_hash};
+use crate::policy_version::PolicyVersion;
 use crate::queue::Key;
 use crate::{Context, Error, Id};
 
@@ -176,11 +177,16 @@ pub(super) struct Ledger {
 }
 
 impl Ledger {
-    pub(super) fn new(cx: &Context, plan: &Plan, history: &RuleHistory, config_maps: BTreeMap<Str, Value>) -> Self {
+    pub(super) fn new(
+        cx: &Context,
+        policy_version: &PolicyVersion,
+        history: &RuleHistory,
+        config_maps: BTreeMap<Str, Value>,
+    ) -> Self {
         Self {
             cx: cx.clone(),
-            name: format_str!("{PREFIX}{}", short_hash::<12>(&plan.id.to_string())),
-            policy: plan.object(),
+            name: format_str!("{PREFIX}{}", short_hash::<12>(&policy_version.id.to_string())),
+            policy: policy_version.object(),
             config_maps,
             history: history.clone(),
         }

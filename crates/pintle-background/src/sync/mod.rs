@@ -57,7 +57,7 @@ use watch::Watches;
 use crate::evaluate::ReadFrom;
 use crate::generated::Cause;
 use crate::leader::Shared;
-use crate::plan::{Plan, Rule};
+use crate::policy_version::{PolicyVersion, Rule};
 use crate::progress::{Progress, Ticket};
 use crate::queue::{Key, Priority, Queue};
 use crate::status::Tracker;
@@ -102,7 +102,7 @@ pub(crate) struct TriggerWrite<'a> {
 }
 
 impl Reconciler {
-    pub(crate) fn new(shared: &Arc<Shared>, plan: &Arc<Plan>, ledger: LoadedLedger) -> Arc<Self> {
+    pub(crate) fn new(shared: &Arc<Shared>, policy_version: &Arc<PolicyVersion>, ledger: LoadedLedger) -> Arc<Self> {
         let reconciler = Arc::new_cyclic(|this: &Weak<Self>| {
             let this = this.clone();
             let source_changed = move |trigger: &Key| {
@@ -112,8 +112,8 @@ impl Reconciler {
             };
             Self {
                 shared: Arc::clone(shared),
-                policy: plan.id.clone(),
-                store: Store::new(&shared.cx, plan, ledger),
+                policy: policy_version.id.clone(),
+                store: Store::new(&shared.cx, policy_version, ledger),
                 queue: Queue::default(),
                 work: Mutex::default(),
                 changed: Mutex::default(),
@@ -121,7 +121,7 @@ impl Reconciler {
                 watches: Watches::default(),
                 objects: ObjectStates::default(),
                 source_change: Progress::default(),
-                tracker: shared.cx.track((&plan.id).into()),
+                tracker: shared.cx.trackers.track((&policy_version.id).into()),
                 editors: Mutex::default(),
             }
         });
@@ -130,8 +130,8 @@ impl Reconciler {
     }
 
     /// Must be called with every version of the policy that is seen, the first included.
-    pub(crate) fn set_plan(self: &Arc<Self>, plan: &Arc<Plan>) {
-        let has_new_epoch = self.store.observe_policy(plan);
+    pub(crate) fn set_policy_version(self: &Arc<Self>, policy_version: &Arc<PolicyVersion>) {
+        let has_new_epoch = self.store.observe_policy(policy_version);
         if has_new_epoch {
             // Listing again finds the objects that the rule may now adopt.
             self.stop_watching();
@@ -164,8 +164,8 @@ impl Reconciler {
     /// As [`Self::hold`], for the first run of a version. A policy that runs on existing triggers may be there to
     /// replace another, whose objects must last until it has claimed them. So it keeps other policies from deleting
     /// too.
-    pub(crate) fn hold_for_first_run(&self, plan: &Plan) -> Arc<DeletionHold> {
-        if plan.synchronized().any(Rule::runs_on_existing) {
+    pub(crate) fn hold_for_first_run(&self, policy_version: &PolicyVersion) -> Arc<DeletionHold> {
+        if policy_version.synchronized().any(Rule::runs_on_existing) {
             self.shared
                 .barrier
                 .hold(Scope::Namespace(self.policy.namespace.clone()))
@@ -276,7 +276,7 @@ impl Reconciler {
         for trigger in &triggers {
             let objects = self.store.inventory().reported_objects(trigger);
             self.tracker.set(trigger, objects, Vec::new());
-            self.tracker.expect(trigger);
+            self.tracker.mark_pending(trigger);
         }
     }
 
@@ -303,7 +303,7 @@ impl Reconciler {
     }
 
     fn source_changed(&self, trigger: &Key) {
-        self.tracker.expect(trigger);
+        self.tracker.mark_pending(trigger);
         self.enqueue(trigger, Priority::Bulk, |work| {
             if work.tickets.iter().any(|ticket| ticket.belongs_to(&self.source_change)) {
                 return;
@@ -325,7 +325,7 @@ impl Reconciler {
         };
         let repair_delay = self.objects.repair_delay(id);
         if !repair_delay.is_zero() {
-            self.tracker.expect(&trigger);
+            self.tracker.mark_pending(&trigger);
         }
         self.queue.add_after(&trigger, delay.max(repair_delay));
     }

@@ -8,7 +8,7 @@ use super::desired::{ClaimedObject, Variant};
 use super::inventory::{Ownership, Randomness};
 use super::object_states::SyncedState;
 use crate::generated::{Manifest, Origin, labels, shape};
-use crate::plan::Rule;
+use crate::policy_version::Rule;
 use crate::{Error, Id};
 
 /// Whether the policy can prove that it made or adopted this very object, by its ledger or by the object's origin.
@@ -109,7 +109,7 @@ impl<'a> DesiredObject<'a> {
         let is_ours = owner == Owner::Policy;
         let is_generated = is_ours
             || labels::is_handed_over(live, &reconciler.policy)
-            || labels::name_policy(live, &reconciler.policy)
+            || labels::is_generated_by(live, &reconciler.policy)
             || reconciler.shared.claims.is_owned(&self.manifest.id, live.uid());
         if is_generated {
             self.keep_random_values(live);
@@ -232,7 +232,7 @@ impl<'a> DesiredObject<'a> {
     fn has_our_labels(&self, live: &Value) -> bool {
         let desired = &self.manifest.origin;
         let keys = &self.applier.inputs.keys;
-        labels::name_policy(live, &self.applier.reconciler.policy)
+        labels::is_generated_by(live, &self.applier.reconciler.policy)
             && labels::allows_rule(live, &desired.rule)
             && ["", &desired.trigger_uid].contains(&labels::trigger_uid(live))
             && Origin::read(live, keys).is_none_or(|origin| origin.agrees(desired))

@@ -15,12 +15,12 @@ use super::desired::{Candidate, DesiredState, Evidence, Inputs, ObservedTrigger,
 use super::{Reconciler, SNAPSHOT_LIFE, discover};
 use crate::delete::{self, CurrentPolicy};
 use crate::existing::is_excluded;
-use crate::plan::Plan;
+use crate::policy_version::PolicyVersion;
 use crate::progress::Ticket;
 use crate::queue::{Key, Priority};
 use crate::retry::Retry;
 use crate::status::{Problem, State};
-use crate::{Error, Id, Notice, Turn};
+use crate::{Attempt, Error, Id, Notice};
 
 /// How often an object that is in conflict is looked at again. With many triggers, it is ten of them a second.
 const CONFLICT_INTERVAL: Duration = Duration::from_secs(30);
@@ -63,7 +63,7 @@ struct Reconciliation<'a> {
 
 /// Reconciles a trigger. Gives the time after which it must be reconciled again.
 pub(super) async fn process(reconciler: &Arc<Reconciler>, trigger: Key) -> Option<Duration> {
-    let plan = Arc::clone(&reconciler.store.policy().plan);
+    let policy_version = Arc::clone(&reconciler.store.policy().policy_version);
     let work = reconciler.work.lock().remove(&trigger).unwrap_or_default();
     let mut reconciliation = Reconciliation {
         reconciler,
@@ -76,12 +76,12 @@ pub(super) async fn process(reconciler: &Arc<Reconciler>, trigger: Key) -> Optio
     reconciliation.update_status(result.as_ref().err());
     let requeue_after = match result {
         Ok(requeue_after) => reconciliation.succeed(requeue_after),
-        Err(error) => reconciliation.fail(&plan, &error),
+        Err(error) => reconciliation.fail(&policy_version, &error),
     };
     if requeue_after.is_some() {
         reconciliation.keep_work_for_next_time();
     }
-    if plan.version() != reconciler.store.policy().plan.version() {
+    if policy_version.version() != reconciler.store.policy().policy_version.version() {
         reconciler.queue.add(&trigger, Priority::Bulk);
     }
     requeue_after
@@ -98,7 +98,7 @@ impl Reconciliation<'_> {
             candidates: Vec::new(),
             now: cx.api.now(),
         };
-        let has_rules = inputs.policy.plan.synchronized().next().is_some();
+        let has_rules = inputs.policy.policy_version.synchronized().next().is_some();
         let trigger = if has_rules {
             let object = self.read_trigger().await?;
             self.classify(object).await?
@@ -127,7 +127,7 @@ impl Reconciliation<'_> {
         if applied.needs_direct_reads || !desired.failure.as_ref().is_some_and(Error::is_transient) {
             self.work.holds.clear();
         }
-        self.publish(&inputs.policy.plan, &desired, &applied.result);
+        self.publish(&inputs.policy.policy_version, &desired, &applied.result);
         if !applied.needs_direct_reads {
             self.work.barrier = None;
             return applied.result.map(|()| None);
@@ -162,7 +162,7 @@ impl Reconciliation<'_> {
         let api = &reconciler.shared.cx.api;
         // An object whose source is missing must come back with the source, even after a crash.
         reconciler.store.save().await?;
-        let policy = CurrentPolicy::read(api, &inputs.policy.plan).await?;
+        let policy = CurrentPolicy::read(api, &inputs.policy.policy_version).await?;
         let (object, trigger) = if has_rules {
             let object = delete::read(api, self.trigger).await?;
             let trigger = self.classify(Option::clone(&object)).await?;
@@ -266,14 +266,14 @@ impl Reconciliation<'_> {
     }
 
     /// Passes the first evaluations of new matches on to reports and events.
-    fn publish(&self, plan: &Plan, desired: &DesiredState, result: &Result<(), Error>) {
+    fn publish(&self, policy_version: &PolicyVersion, desired: &DesiredState, result: &Result<(), Error>) {
         let cx = &self.reconciler.shared.cx;
         for (request, evaluated) in &desired.first_evaluations {
             evaluated.publish(cx, request, &result.clone().and(evaluated.failure()));
         }
         for source in &desired.newly_missing_sources {
             let error = Error::Unavailable(format!("{source} does not exist; it is copied as soon as it does"));
-            cx.report(plan, Phase::Generate, Some(self.trigger), &error);
+            cx.report(policy_version, Phase::Generate, Some(self.trigger), &error);
         }
     }
 
@@ -302,19 +302,19 @@ impl Reconciliation<'_> {
 
     fn succeed(&mut self, requeue_after: Option<Duration>) -> Option<Duration> {
         if requeue_after.is_some() {
-            self.reconciler.tracker.expect(self.trigger);
+            self.reconciler.tracker.mark_pending(self.trigger);
         }
-        self.reconciler.shared.cx.tell(Notice::Turn(Turn::Done));
+        self.reconciler.shared.cx.notify(Notice::Processed(Attempt::Done));
         self.work.retry = None;
         self.work.tickets.clear();
         requeue_after
     }
 
     /// Gives the time until the next attempt, if there is to be one.
-    fn fail(&mut self, plan: &Plan, error: &Error) -> Option<Duration> {
+    fn fail(&mut self, policy_version: &PolicyVersion, error: &Error) -> Option<Duration> {
         let cx = &self.reconciler.shared.cx;
         let work = &mut *self.work;
-        let report = || cx.report(plan, Phase::Generate, Some(self.trigger), error);
+        let report = || cx.report(policy_version, Phase::Generate, Some(self.trigger), error);
         let retry_after = work.retry.get_or_insert_default().fail(cx, error, report);
         for ticket in &mut work.tickets {
             ticket.fail(error, retry_after.is_none());

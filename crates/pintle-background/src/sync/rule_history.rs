@@ -12,7 +12,7 @@ use pintle_value::{Gvk, Str, format_str};
 use serde::{Deserialize, Serialize};
 
 use super::decide::RuleState;
-use crate::plan::{Plan, Rule};
+use crate::policy_version::{PolicyVersion, Rule};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -39,8 +39,8 @@ pub(super) struct RuleRecord {
 }
 
 impl RuleHistory {
-    pub(super) fn observe(&mut self, plan: &Plan) {
-        let Some((uid, generation)) = plan.version() else {
+    pub(super) fn observe(&mut self, policy_version: &PolicyVersion) {
+        let Some((uid, generation)) = policy_version.version() else {
             return;
         };
         let is_same_policy = uid == self.policy_uid;
@@ -50,7 +50,7 @@ impl RuleHistory {
         let is_next_generation = is_same_policy && generation == self.generation + 1;
         let mut earlier = std::mem::take(&mut self.rules);
         earlier.retain(|_, record| record.removed || is_next_generation);
-        for rule in plan.synchronized() {
+        for rule in policy_version.synchronized() {
             let epoch = match earlier.remove(rule.name()) {
                 Some(record) if !record.removed => record.epoch,
                 _ => format_str!("{uid}/{generation}/{}", rule.name()),
@@ -64,10 +64,10 @@ impl RuleHistory {
             self.rules.insert(rule.name().clone(), record);
         }
         for (name, mut record) in earlier {
-            if plan.is_broken() && !record.removed {
+            if policy_version.is_broken() && !record.removed {
                 // The rule cannot be read, and may now ask to orphan its objects.
                 record.orphan = Some(true);
-            } else if plan.rules.iter().all(|rule| *rule.name() != name) {
+            } else if policy_version.rules.iter().all(|rule| *rule.name() != name) {
                 record.removed = true;
             } else {
                 // The rule is still there, with sync turned off. Forgetting it orphans its objects.
@@ -80,9 +80,9 @@ impl RuleHistory {
     }
 
     /// Records the deletion of the policy. Its `last_version` is known only if a watch showed the deletion itself.
-    pub(super) fn observe_deletion(&mut self, last_version: Option<&Plan>) {
+    pub(super) fn observe_deletion(&mut self, last_version: Option<&PolicyVersion>) {
         match last_version {
-            Some(plan) => self.observe(plan),
+            Some(policy_version) => self.observe(policy_version),
             None => self.rules.retain(|_, record| record.removed),
         }
         for record in self.rules.values_mut() {
@@ -99,23 +99,23 @@ impl RuleHistory {
 
 /// A version of a policy, with what is remembered of the versions before it.
 pub(super) struct ObservedPolicy {
-    pub(super) plan: Arc<Plan>,
+    pub(super) policy_version: Arc<PolicyVersion>,
     pub(super) history: RuleHistory,
     /// Whether the ledger holds this history.
     pub(super) is_saved: AtomicBool,
 }
 
 impl ObservedPolicy {
-    pub(super) fn new(plan: &Arc<Plan>, history: RuleHistory) -> Arc<Self> {
+    pub(super) fn new(policy_version: &Arc<PolicyVersion>, history: RuleHistory) -> Arc<Self> {
         Arc::new(Self {
-            plan: Arc::clone(plan),
+            policy_version: Arc::clone(policy_version),
             history,
             is_saved: AtomicBool::new(false),
         })
     }
 
     pub(super) fn synchronized_rule(&self, name: &str) -> Option<&Rule> {
-        self.plan.synchronized().find(|rule| rule.name() == name)
+        self.policy_version.synchronized().find(|rule| rule.name() == name)
     }
 
     pub(super) fn epoch(&self, rule: &str) -> Str {

@@ -43,7 +43,7 @@ struct Source {
     /// Whether the last direct read differed from the cache.
     may_be_stale: bool,
     /// Makes a polled source be read again at once.
-    hurry: Arc<Notify>,
+    poll_now: Arc<Notify>,
     /// Each object as it was last seen, with the keys in which it last changed.
     last: BTreeMap<Id, (Value, Vec<Str>)>,
 }
@@ -127,7 +127,7 @@ impl Sources {
         for (selection, source) in &self.state.lock().sources {
             let is_watched = source.cache.has_reached(0);
             if selection.covers(id) && !is_watched {
-                source.hurry.notify_one();
+                source.poll_now.notify_one();
             }
         }
     }
@@ -136,7 +136,7 @@ impl Sources {
     fn start(self: &Arc<Self>, selection: &Arc<Selection>, count: usize) -> Source {
         let interval = POLL.max(POLL_FOR_EACH_SOURCE.saturating_mul(count.try_into().unwrap_or(u32::MAX)));
         let polling = polling_every(interval);
-        let hurry = Arc::clone(&polling.hurry);
+        let poll_now = Arc::clone(&polling.poll_now);
         let this = Arc::downgrade(self);
         let key = Arc::clone(selection);
         let changed = move || {
@@ -150,7 +150,7 @@ impl Sources {
             memory: self.api.cluster.options().budget.required.charge(),
             readers: BTreeMap::new(),
             may_be_stale: false,
-            hurry,
+            poll_now,
             last: BTreeMap::new(),
         }
     }

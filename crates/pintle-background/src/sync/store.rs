@@ -12,7 +12,7 @@ use tokio::sync::Notify;
 use super::inventory::{Inventory, Ownership};
 use super::ledger::{self, Ledger, LoadedLedger};
 use super::rule_history::{ObservedPolicy, RuleHistory};
-use crate::plan::Plan;
+use crate::policy_version::PolicyVersion;
 use crate::retry::{log, persist};
 use crate::{Context, Error, Id};
 
@@ -28,11 +28,11 @@ pub(super) struct Store {
 }
 
 impl Store {
-    pub(super) fn new(cx: &Context, plan: &Arc<Plan>, loaded: LoadedLedger) -> Self {
+    pub(super) fn new(cx: &Context, policy_version: &Arc<PolicyVersion>, loaded: LoadedLedger) -> Self {
         Self {
             cx: cx.clone(),
-            ledger: Ledger::new(cx, plan, &loaded.history, loaded.config_maps).into(),
-            policy: ObservedPolicy::new(plan, loaded.history).into(),
+            ledger: Ledger::new(cx, policy_version, &loaded.history, loaded.config_maps).into(),
+            policy: ObservedPolicy::new(policy_version, loaded.history).into(),
             inventory: loaded.inventory.into(),
             changed: Notify::new(),
         }
@@ -60,24 +60,29 @@ impl Store {
     }
 
     /// Records a version of the policy, or its deletion. Says whether a rule has begun a new epoch.
-    pub(super) fn observe_policy(&self, plan: &Arc<Plan>) -> bool {
+    pub(super) fn observe_policy(&self, policy_version: &Arc<PolicyVersion>) -> bool {
         let mut policy = self.policy.lock();
         let mut history = policy.history.clone();
         // The policy that was there has been deleted, though another may have its name already.
-        if !history.policy_uid.is_empty() && plan.version().is_none_or(|(uid, _)| uid != history.policy_uid) {
+        if !history.policy_uid.is_empty()
+            && policy_version
+                .version()
+                .is_none_or(|(uid, _)| uid != history.policy_uid)
+        {
             let deleted = self.cx.api.cluster.policies().deleted(&history.policy_uid);
-            let last_version = deleted.and_then(|set| Plan::all(&set, &[Phase::Generate]).into_values().next());
+            let last_version =
+                deleted.and_then(|set| PolicyVersion::all(&set, &[Phase::Generate]).into_values().next());
             history.observe_deletion(last_version.as_ref());
         }
-        match plan.policy {
-            Some(_) => history.observe(plan),
+        match policy_version.policy {
+            Some(_) => history.observe(policy_version),
             None => history.observe_deletion(None),
         }
         let has_new_epoch = history
             .rules
             .values()
             .any(|rule| !policy.history.has_epoch(&rule.epoch));
-        *policy = ObservedPolicy::new(plan, history);
+        *policy = ObservedPolicy::new(policy_version, history);
         self.save_soon();
         has_new_epoch
     }
@@ -158,6 +163,6 @@ impl Store {
         let mut policy = self.policy.lock();
         let mut history = policy.history.clone();
         edit(&mut history);
-        *policy = ObservedPolicy::new(&policy.plan, history);
+        *policy = ObservedPolicy::new(&policy.policy_version, history);
     }
 }

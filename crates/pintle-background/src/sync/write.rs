@@ -136,7 +136,7 @@ impl Writer<'_> {
             Action::Keep(Keep::Conflict) => return Err(self.conflict()),
             _ => return Ok(WriteOutcome::NotSynced(ClaimOutcome::Kept)),
         };
-        reconciler.shared.cx.check_pause(&(&reconciler.policy).into())?;
+        reconciler.shared.cx.pauses().check(&(&reconciler.policy).into())?;
         reconciler.shared.chains.writing(id, applier.depth);
         let stored = match write {
             Write::Create => {
@@ -262,8 +262,8 @@ impl Writer<'_> {
             let editor = reconciler.editors.lock().remove(&manifest.id);
             attribution.user = editor.map(|(user, _)| user).unwrap_or_default();
         }
-        reconciler.shared.cx.record(verb, stored, attribution);
-        reconciler.shared.cx.tell(Notice::Wrote {
+        reconciler.shared.cx.history_writer().record(verb, stored, attribution);
+        reconciler.shared.cx.notify(Notice::Wrote {
             entry: &rule.entry,
             object: stored,
             secrecy: &manifest.secrecy,

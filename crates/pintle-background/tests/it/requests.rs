@@ -236,7 +236,8 @@ async fn each_update_shows_a_rule_a_resource_version_that_it_has_not_seen() {
         .replace("random('[a-z]{12}')", "'same'");
     let on_update = policy.replace("kinds: [Secret]", "kinds: [Secret], operations: [UPDATE]");
     for (policy, seen) in [(on_update, 0), (policy, 1)] {
-        let (cluster, mut versions) = (Cluster::with(&policy).await, Vec::new());
+        let cluster = Cluster::with(&policy).await;
+        let mut versions = Vec::new();
         for key in ["b25l", "dHdv"] {
             write(&cluster, key).await;
             pass(5).await;

@@ -133,7 +133,9 @@ impl Compiler<'_> {
     }
 
     pub(super) fn conditional(&mut self, expr: &Expr, [condition, then, otherwise]: [&Expr; 3]) -> Checked {
-        let (condition, then, otherwise) = (self.expr(condition)?, self.expr(then)?, self.expr(otherwise)?);
+        let condition = self.expr(condition)?;
+        let then = self.expr(then)?;
+        let otherwise = self.expr(otherwise)?;
         match condition.ty.join(&Type::Bool).and(then.ty.join(&otherwise.ty)) {
             Some(ty) => Ok(Typed {
                 node: Node::Conditional([condition.node, then.node, otherwise.node].into()),

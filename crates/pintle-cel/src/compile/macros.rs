@@ -168,7 +168,8 @@ impl Compiler<'_> {
     }
 
     fn fallback(&mut self, expr: &Expr, name: &str, target: &Expr, fallback: &Expr) -> Checked {
-        let (target, fallback) = (self.expr(target)?, self.expr(fallback)?);
+        let target = self.expr(target)?;
+        let fallback = self.expr(fallback)?;
         let first = content(&target.ty).map(|ty| if name == "or" { Type::optional(ty) } else { ty });
         let ty = first.and_then(|ty| ty.join(&fallback.ty));
         let ty = ty.ok_or_else(|| no_overload(expr, name, true, [&target.ty, &fallback.ty]))?;
@@ -210,13 +211,13 @@ impl Compiler<'_> {
         let [first, _] = types;
         let ty = result_type(expr, written, &range.ty, first, body.ty)?;
         let variable = written.variables.last().map_or(expr.span, |variable| variable.span);
-        let turn = |node: Node| node.watched(self.site.as_ref(), variable, Role::Turn);
+        let iteration = |node: Node| node.watched(self.site.as_ref(), variable, Role::Iteration);
         let (filter, body) = match filter {
             Some(filter) => (
-                Some(turn(filter)),
+                Some(iteration(filter)),
                 body.node.unwatched_if(|body| matches!(body, Node::Local(_))),
             ),
-            None => (None, turn(body.node)),
+            None => (None, iteration(body.node)),
         };
         let plan = Loop {
             kind: written.kind,

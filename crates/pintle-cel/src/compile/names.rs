@@ -142,7 +142,8 @@ impl<'e> Compiler<'e> {
                 members.iter().map(|(known, _)| known.as_str()),
             ));
         };
-        let (node, ty) = (self.member(expr, name, program)?, program.result_type().clone());
+        let node = self.member(expr, name, program)?;
+        let ty = program.result_type().clone();
         Ok(if optional {
             Typed {
                 node: Node::Present(node.into()),

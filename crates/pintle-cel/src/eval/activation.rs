@@ -13,8 +13,8 @@ use crate::{Error, Host, Program, Slot, limits};
 pub struct Activation<'a> {
     pub(super) arena: &'a Arena,
     pub(crate) host: &'a dyn Host,
-    inputs: Memory<'a>,
-    members: Memory<'a>,
+    inputs: OutcomeCache<'a>,
+    members: OutcomeCache<'a>,
     /// Negative once it is overspent, and from then on.
     budget: Cell<isize>,
     /// The budget of what is done only for a watcher. `None` while that is being spent.
@@ -23,15 +23,15 @@ pub struct Activation<'a> {
 
 /// A few outcomes by number, newest first. Being in the arena, it needs no drop.
 #[derive(Default)]
-struct Memory<'a>(Cell<Option<&'a Remembered<'a>>>);
+struct OutcomeCache<'a>(Cell<Option<&'a CachedOutcome<'a>>>);
 
-struct Remembered<'a> {
+struct CachedOutcome<'a> {
     key: usize,
     outcome: Outcome<'a>,
-    older: Option<&'a Remembered<'a>>,
+    older: Option<&'a CachedOutcome<'a>>,
 }
 
-impl<'a> Memory<'a> {
+impl<'a> OutcomeCache<'a> {
     #[inline]
     fn get(&self, key: usize) -> Option<Outcome<'a>> {
         let mut entries = std::iter::successors(self.0.get(), |entry| entry.older);
@@ -40,7 +40,7 @@ impl<'a> Memory<'a> {
 
     #[inline]
     fn set(&self, arena: &'a Arena, key: usize, outcome: Outcome<'a>) -> Outcome<'a> {
-        self.0.set(Some(arena.bump.alloc(Remembered {
+        self.0.set(Some(arena.bump.alloc(CachedOutcome {
             key,
             outcome,
             older: self.0.get(),
@@ -55,12 +55,13 @@ impl<'a> Activation<'a> {
     }
 
     pub(crate) fn with_budget(arena: &'a Arena, host: &'a dyn Host, budget: isize) -> Self {
-        let (budget, spare) = (Cell::new(budget), Cell::new(Some(budget)));
+        let spare = Cell::new(Some(budget));
+        let budget = Cell::new(budget);
         Self {
             arena,
             host,
-            inputs: Memory::default(),
-            members: Memory::default(),
+            inputs: OutcomeCache::default(),
+            members: OutcomeCache::default(),
             budget,
             spare,
         }

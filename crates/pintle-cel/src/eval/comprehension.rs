@@ -7,15 +7,15 @@ use crate::program::{Loop, LoopKind};
 use crate::val::Val;
 
 /// An index and an item, or a key and a value.
-type Turn<'a> = (Val<'a>, Val<'a>);
+type Iteration<'a> = (Val<'a>, Val<'a>);
 
 impl<'a> Activation<'a> {
     #[inline(never)]
     pub(super) fn comprehension(&self, plan: &'a Loop, scope: &Scope<'_, 'a>) -> Outcome<'a> {
         let range = self.value(&plan.range, scope)?;
         if let Some(list) = range.as_list() {
-            let turns = list.iter().enumerate().map(|(index, item)| (Val::count(index), item));
-            return self.repeat(plan, list.len(), turns, scope);
+            let iterations = list.iter().enumerate().map(|(index, item)| (Val::count(index), item));
+            return self.repeat(plan, list.len(), iterations, scope);
         }
         match range.as_map() {
             // With one variable, it is the key.
@@ -42,19 +42,21 @@ impl<'a> Activation<'a> {
         &self,
         plan: &'a Loop,
         length: usize,
-        mut turns: impl Iterator<Item = Turn<'a>>,
+        mut iterations: impl Iterator<Item = Iteration<'a>>,
         scope: &Scope<'_, 'a>,
     ) -> Outcome<'a> {
-        let test = |turn| self.turn(plan, turn, scope, |scope| self.truth(&plan.body, scope));
+        let test = |iteration| self.iteration(plan, iteration, scope, |scope| self.truth(&plan.body, scope));
         match plan.kind {
-            LoopKind::All | LoopKind::Exists => decide(plan.kind == LoopKind::Exists, turns.map(test)).map(Val::Bool),
-            LoopKind::Every => self.every(&mut turns.map(test)),
-            LoopKind::ExistsOne => turns
-                .try_fold(0, |count, turn| Ok(count + usize::from(test(turn)?)))
+            LoopKind::All | LoopKind::Exists => {
+                decide(plan.kind == LoopKind::Exists, iterations.map(test)).map(Val::Bool)
+            }
+            LoopKind::Every => self.every(&mut iterations.map(test)),
+            LoopKind::ExistsOne => iterations
+                .try_fold(0, |count, iteration| Ok(count + usize::from(test(iteration)?)))
                 .map(|count| Val::Bool(count == 1)),
-            LoopKind::List => self.transform_list(plan, length, &mut turns, scope),
+            LoopKind::List => self.transform_list(plan, length, &mut iterations, scope),
             LoopKind::Map | LoopKind::Entries | LoopKind::SortBy => {
-                self.transform_pairs(plan, length, &mut turns, scope)
+                self.transform_pairs(plan, length, &mut iterations, scope)
             }
         }
     }
@@ -68,10 +70,10 @@ impl<'a> Activation<'a> {
 
     /// Charges for one turn, and runs `work` with its variables in scope.
     #[inline]
-    fn turn<T>(
+    fn iteration<T>(
         &self,
         plan: &Loop,
-        (first, second): Turn<'a>,
+        (first, second): Iteration<'a>,
         scope: &Scope<'_, 'a>,
         work: impl FnOnce(&Scope<'_, 'a>) -> Outcome<'a, T>,
     ) -> Outcome<'a, T> {
@@ -84,8 +86,13 @@ impl<'a> Activation<'a> {
     }
 
     /// The body's value, unless the filter refuses the turn.
-    fn transformed(&self, plan: &'a Loop, turn: Turn<'a>, scope: &Scope<'_, 'a>) -> Outcome<'a, Option<Val<'a>>> {
-        self.turn(plan, turn, scope, |scope| match &plan.filter {
+    fn transformed(
+        &self,
+        plan: &'a Loop,
+        iteration: Iteration<'a>,
+        scope: &Scope<'_, 'a>,
+    ) -> Outcome<'a, Option<Val<'a>>> {
+        self.iteration(plan, iteration, scope, |scope| match &plan.filter {
             Some(filter) if !self.truth(filter, scope)? => Ok(None),
             _ => self.branch(&plan.body, scope).map(Some),
         })
@@ -96,12 +103,12 @@ impl<'a> Activation<'a> {
         &self,
         plan: &'a Loop,
         length: usize,
-        turns: &mut dyn Iterator<Item = Turn<'a>>,
+        iterations: &mut dyn Iterator<Item = Iteration<'a>>,
         scope: &Scope<'_, 'a>,
     ) -> Outcome<'a> {
         let mut items = self.checked(self.vec(length))?;
-        for turn in turns {
-            items.extend(self.transformed(plan, turn, scope)?);
+        for iteration in iterations {
+            items.extend(self.transformed(plan, iteration, scope)?);
         }
         Ok(Val::Items(items.into_bump_slice()))
     }
@@ -111,16 +118,16 @@ impl<'a> Activation<'a> {
         &self,
         plan: &'a Loop,
         length: usize,
-        turns: &mut dyn Iterator<Item = Turn<'a>>,
+        iterations: &mut dyn Iterator<Item = Iteration<'a>>,
         scope: &Scope<'_, 'a>,
     ) -> Outcome<'a> {
         let mut pairs = self.checked(self.vec(length))?;
-        for turn in turns {
-            match (self.transformed(plan, turn, scope)?, plan.kind) {
+        for iteration in iterations {
+            match (self.transformed(plan, iteration, scope)?, plan.kind) {
                 (None, _) => {}
-                (Some(key), LoopKind::SortBy) => pairs.push((key, turn.1)),
+                (Some(key), LoopKind::SortBy) => pairs.push((key, iteration.1)),
                 (Some(entries), LoopKind::Entries) => self.merge(&mut pairs, entries)?,
-                (Some(value), _) => pairs.push((turn.0, value)),
+                (Some(value), _) => pairs.push((iteration.0, value)),
             }
         }
         match plan.kind {
@@ -129,7 +136,7 @@ impl<'a> Activation<'a> {
         }
     }
 
-    fn merge(&self, pairs: &mut bumpalo::collections::Vec<'a, Turn<'a>>, entries: Val<'a>) -> Outcome<'a, ()> {
+    fn merge(&self, pairs: &mut bumpalo::collections::Vec<'a, Iteration<'a>>, entries: Val<'a>) -> Outcome<'a, ()> {
         for (key, value) in entries.as_map().ok_or(&NO_SUCH_OVERLOAD)?.iter() {
             if self.checked(self.insert(pairs, key, value))? {
                 return Err(self.repeated(key));

@@ -192,10 +192,8 @@ impl Name {
     }
 
     fn rule(self) -> String {
-        let (lower, any) = (
-            "must consist of lower case alphanumeric characters",
-            "consist of alphanumeric characters, '-', '_' or '.'",
-        );
+        let lower = "must consist of lower case alphanumeric characters";
+        let any = "consist of alphanumeric characters, '-', '_' or '.'";
         let (rule, examples): (_, &[_]) = match self {
             Self::Label => (
                 format!("a lowercase RFC 1123 label {lower} or '-', and {ENDS}"),

@@ -144,10 +144,8 @@ impl<'a> Image<'a> {
         if registry == DOCKER_HUB && !path.contains('/') {
             path.insert_str(0, "library/");
         }
-        let (tag, digest) = (
-            cx.text(&tag.unwrap_or_default())?,
-            cx.text(&digest.unwrap_or_default())?,
-        );
+        let tag = cx.text(&tag.unwrap_or_default())?;
+        let digest = cx.text(&digest.unwrap_or_default())?;
         Ok(Self {
             registry,
             repository: cx.text(&path)?,

@@ -41,7 +41,8 @@ struct Formatter<'c, 'a> {
 impl<'a> Formatter<'_, 'a> {
     fn format(&self, mut template: &str, arguments: Val<'a>) -> Result<Val<'a>, Error> {
         let arguments = self.cx.items(arguments)?;
-        let (mut text, mut used) = (String::new(), 0);
+        let mut text = String::new();
+        let mut used = 0;
         while let Some((plain, rest)) = template.split_once('%') {
             text.push_str(plain);
             let (precision, verb);
@@ -172,7 +173,8 @@ fn unbounded(number: f64) -> &'static str {
 
 /// Puts a comma between the thousands of a number that is written out.
 fn grouped(number: &str) -> String {
-    let (mut text, sign) = (number.to_owned(), usize::from(number.starts_with('-')));
+    let mut text = number.to_owned();
+    let sign = usize::from(number.starts_with('-'));
     let point = number.find('.').unwrap_or(number.len());
     for position in (sign + 1..=point).rev().step_by(3).skip(1) {
         text.insert(position, ',');

@@ -229,10 +229,8 @@ fn distinct<'a>(cx: &Activation<'a>, list: List<'a>) -> Result<Val<'a>, Error> {
 
 /// The second of each pair, in order of the first.
 pub(crate) fn sort_by_key<'a>(cx: &Activation<'a>, pairs: &mut [(Val<'a>, Val<'a>)]) -> Result<Val<'a>, Error> {
-    let (first, rounds) = (
-        pairs.first().map(|(key, _)| key.type_name()),
-        pairs.len().checked_ilog2().unwrap_or(0),
-    );
+    let first = pairs.first().map(|(key, _)| key.type_name());
+    let rounds = pairs.len().checked_ilog2().unwrap_or(0);
     for (key, _) in pairs.iter() {
         cx.spend((1 + key.reading_cost()) * rounds as usize)?;
         key.order(*key)

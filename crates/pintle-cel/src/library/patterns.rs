@@ -68,7 +68,8 @@ fn extracts<'a>(regex: &Regex, search: &Search<'_, 'a>) -> Result<impl Iterator<
 
 fn replace<'a>(cx: &Activation<'a>, regex: &Regex, text: &str, template: &str, count: usize) -> Result<Val<'a>, Error> {
     let bad = |cause: &str| Error::Invalid(format!("invalid replacement string: '{template}' {cause}"));
-    let (mut parts, mut copied) = (Vec::new(), 0);
+    let mut parts = Vec::new();
+    let mut copied = 0;
     for captures in regex.search(text).groups().take(count) {
         cx.spend(8 + 2 * template.len())?;
         parts.extend(text.get(copied..captures.range().start));

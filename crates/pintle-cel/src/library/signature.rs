@@ -27,7 +27,9 @@ impl Signature {
             reader.eat(">.");
         }
         let (names, rest) = reader.0.split_once('(').unwrap_or_default();
-        let (mut reader, mut required, mut pattern) = (Reader(rest), parameters.len(), None);
+        let mut reader = Reader(rest);
+        let mut required = parameters.len();
+        let mut pattern = None;
         while !reader.eat(") -> ") && !reader.0.is_empty() {
             required += usize::from(!reader.eat("["));
             pattern = pattern.or(reader.0.starts_with("regex").then_some(parameters.len()));

@@ -81,7 +81,8 @@ impl Timestamp {
 
 impl fmt::Display for Timestamp {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (clock, minutes) = (self.clock(self.offset), self.offset.abs() / 60);
+        let clock = self.clock(self.offset);
+        let minutes = self.offset.abs() / 60;
         match self.offset {
             0 => write!(f, "{clock}Z"),
             offset => write!(

@@ -123,14 +123,14 @@ fn agrees_with_the_api_server() {
         .unwrap();
     let warnings = warnings(&cluster, &names);
 
-    let (mut differences, mut values) = (Vec::new(), 0);
+    let mut differences = Vec::new();
+    let mut values = 0;
     for (number, case) in cases.iter().enumerate() {
-        let (policy, index) = (
-            format!("binding 'p{}': ", number / CASES_PER_POLICY),
-            number % CASES_PER_POLICY,
-        );
+        let policy = format!("binding 'p{}': ", number / CASES_PER_POLICY);
+        let index = number % CASES_PER_POLICY;
         let mut of_policy = warnings.lines().filter_map(|line| Some(line.split_once(&policy)?.1));
-        let (value, error) = (format!("v{index}="), format!("expression 'variables.v{index} "));
+        let value = format!("v{index}=");
+        let error = format!("expression 'variables.v{index} ");
         let theirs = of_policy
             .find(|text| text.starts_with(&value) || text.starts_with(&error))
             .expect(case);

@@ -35,7 +35,9 @@ fn failures(dialect: Libraries) -> Vec<String> {
         .map(|entry| entry.unwrap().path())
         .collect();
     files.sort();
-    let (mut passed, mut skipped, mut failures) = (0, 0, Vec::new());
+    let mut passed = 0;
+    let mut skipped = 0;
+    let mut failures = Vec::new();
     for path in files {
         let file = Node::parse(&std::fs::read_to_string(path).unwrap());
         for case in file.all("section").flat_map(|section| section.all("test")) {
@@ -104,7 +106,8 @@ fn evaluate(case: &Node, dialect: Libraries, source: &str) -> Result<Result<Valu
     );
     let mut env = Env::new(libraries);
     env.set_container(case.get("container").map_or("", Node::text));
-    let (mut bindings, mut source) = (Vec::new(), source.to_owned());
+    let mut bindings = Vec::new();
+    let mut source = source.to_owned();
     for binding in case.all("bindings") {
         let name = binding.at("key").text();
         // A variable holds JSON, which has no bytes.
@@ -120,7 +123,8 @@ fn evaluate(case: &Node, dialect: Libraries, source: &str) -> Result<Result<Valu
         );
         bindings.push((slot, value(binding.at("value").at("value")).0));
     }
-    let (program, arena) = (env.compile(&source).map_err(|error| error.message)?, Arena::new());
+    let program = env.compile(&source).map_err(|error| error.message)?;
+    let arena = Arena::new();
     let mut activation = Activation::new(&arena, &Offline);
     for (slot, value) in &bindings {
         activation.bind(*slot, value);

@@ -27,7 +27,8 @@ fn a_result_of_the_wrong_type_is_refused_early_if_it_can_be() {
         error.message,
         "output is expected to be of type string or null, but is int"
     );
-    let (program, arena) = (env.compile_as("dyn(1)", &[Type::Bool]).unwrap(), Arena::new());
+    let program = env.compile_as("dyn(1)", &[Type::Bool]).unwrap();
+    let arena = Arena::new();
     let error = Activation::new(&arena, &Offline).eval_bool(&program).unwrap_err();
     assert_eq!(error.to_string(), "type conversion error from 'int' to 'bool'");
 }

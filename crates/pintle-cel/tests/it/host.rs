@@ -67,7 +67,8 @@ fn variables_are_evaluated_on_first_use_and_once() {
     let second = env
         .compile("has(variables.user) && variables.?broken.orValue(true)")
         .unwrap();
-    let (arena, host) = (Arena::new(), Recorder::default());
+    let arena = Arena::new();
+    let host = Recorder::default();
     let activation = Activation::new(&arena, &host);
     assert_eq!(activation.eval_bool(&first), Ok(true));
     assert_eq!(activation.eval_bool(&second).unwrap_err().to_string(), "not ready");

@@ -53,7 +53,8 @@ fn types_are_inferred() {
 #[test]
 fn a_program_knows_what_it_reads_through_variables() {
     let (mut env, object) = crate::env(crate::libraries());
-    let (user, old) = (env.declare("user", Type::Dyn), env.declare("oldObject", Type::Dyn));
+    let user = env.declare("user", Type::Dyn);
+    let old = env.declare("oldObject", Type::Dyn);
     env.define(
         "variables",
         "stale",

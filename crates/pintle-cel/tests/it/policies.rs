@@ -6,7 +6,8 @@ use pintle_value::{Value, yaml};
 #[test]
 #[ignore = "needs a private suite: see CONTRIBUTING.md"]
 fn private_suite_only_expressions_that_kyverno_refuses_are_refused() {
-    let (mut compiled, mut refused) = (0, Vec::new());
+    let mut compiled = 0;
+    let mut refused = Vec::new();
     for name in ["policies", "kyverno", "field"] {
         let root = crate::suite(name);
         for entry in walkdir::WalkDir::new(&root)

@@ -10,6 +10,7 @@ use pintle_engine::world::ApiPath;
 use pintle_policy::matcher::ApiType;
 use pintle_value::{Str, Value};
 
+use super::paging::read_page;
 use super::{Call, Changes, Client, Error, Form, Verb};
 use crate::backoff::Backoff;
 use crate::budget::Reservation;
@@ -146,6 +147,11 @@ impl Pager {
 }
 
 impl Client {
+    /// One page. `token` is empty for the first, and [`Page::next`] after that. An empty namespace stands for all.
+    pub async fn page(&self, api: &ApiType, namespace: &str, query: &Query, token: &str) -> Result<Page, Error> {
+        read_page(self, api, namespace, query, token).await
+    }
+
     /// Every page, each fetched when it is asked for. The stream ends after an error.
     ///
     /// A long list is not started again. If its token expires it goes on from the same place, and its later pages are

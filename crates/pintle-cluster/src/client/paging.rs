@@ -41,47 +41,51 @@ struct Received {
     metadata: Option<Value>,
 }
 
-impl Client {
-    /// One page. `token` is empty for the first, and [`Page::next`] after that. An empty namespace stands for all.
-    pub async fn page(&self, api: &ApiType, namespace: &str, query: &Query, token: &str) -> Result<Page, Error> {
-        let Paging { pool, object_sizes } = &self.paging;
-        let mut memory = [MAX_BYTES, MAX_BYTES / 4]
-            .into_iter()
-            .find_map(|bytes| pool.reserve(bytes));
-        let allowed = memory.as_ref().map_or(MIN_BYTES, |memory| memory.bytes());
-        let key = (api.clone(), query.metadata_only);
-        let expected = object_sizes.lock().get(&key).copied().unwrap_or_default();
-        // A quarter is left for objects that are larger than the last ones.
-        let fitting = (allowed * 3 / 4).checked_div(expected).unwrap_or(usize::MAX);
-        let mut limit = fitting.min(query.page_size.unwrap_or(MAX_OBJECTS) as usize).max(1);
-        loop {
-            self.count("list", api, namespace);
-            let path = query
-                .path(api, namespace)?
-                .with("limit", &limit.to_string())
-                .with("continue", token);
-            let call = Call::read(Verb::List, path, query.form());
-            let listing = self.with_retries(|| self.transport.list(&call)).await?;
-            let Received { items, bytes, metadata } = receive(listing, api, limit, allowed).await?;
-            if let Some(average) = bytes.checked_div(items.len()) {
-                // Large objects come in runs, so a few small ones only halve what is expected.
-                object_sizes.lock().insert(key.clone(), average.max(expected / 2));
-            }
-            let Some(metadata) = metadata else {
-                limit = items.len();
-                continue;
-            };
-            if let Some(memory) = &mut memory {
-                memory.resize(bytes);
-            }
-            let [resource_version, next] = ["resourceVersion", "continue"].map(|key| metadata[key].text().into());
-            return Ok(Page {
-                items,
-                resource_version,
-                next,
-                memory: memory.map(Arc::new),
-            });
+/// Reads one page, with as many objects as should fit in the memory that it can reserve.
+pub(super) async fn read_page(
+    client: &Client,
+    api: &ApiType,
+    namespace: &str,
+    query: &Query,
+    token: &str,
+) -> Result<Page, Error> {
+    let Paging { pool, object_sizes } = &client.paging;
+    let mut memory = [MAX_BYTES, MAX_BYTES / 4]
+        .into_iter()
+        .find_map(|bytes| pool.reserve(bytes));
+    let allowed = memory.as_ref().map_or(MIN_BYTES, |memory| memory.bytes());
+    let key = (api.clone(), query.metadata_only);
+    let expected = object_sizes.lock().get(&key).copied().unwrap_or_default();
+    // A quarter is left for objects that are larger than the last ones.
+    let fitting = (allowed * 3 / 4).checked_div(expected).unwrap_or(usize::MAX);
+    let mut limit = fitting.min(query.page_size.unwrap_or(MAX_OBJECTS) as usize).max(1);
+    loop {
+        client.count("list", api, namespace);
+        let path = query
+            .path(api, namespace)?
+            .with("limit", &limit.to_string())
+            .with("continue", token);
+        let call = Call::read(Verb::List, path, query.form());
+        let listing = client.with_retries(|| client.transport.list(&call)).await?;
+        let Received { items, bytes, metadata } = receive(listing, api, limit, allowed).await?;
+        if let Some(average) = bytes.checked_div(items.len()) {
+            // Large objects come in runs, so a few small ones only halve what is expected.
+            object_sizes.lock().insert(key.clone(), average.max(expected / 2));
         }
+        let Some(metadata) = metadata else {
+            limit = items.len();
+            continue;
+        };
+        if let Some(memory) = &mut memory {
+            memory.resize(bytes);
+        }
+        let [resource_version, next] = ["resourceVersion", "continue"].map(|key| metadata[key].text().into());
+        return Ok(Page {
+            items,
+            resource_version,
+            next,
+            memory: memory.map(Arc::new),
+        });
     }
 }
 

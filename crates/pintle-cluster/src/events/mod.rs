@@ -7,6 +7,7 @@ use std::sync::Arc;
 use arc_swap::ArcSwap;
 use jiff::Timestamp;
 use pintle_api::meta::ResourceRef;
+use pintle_engine::Outcome;
 use pintle_value::{Str, Value, json};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
@@ -209,6 +210,12 @@ impl Events {
             metrics: metrics.clone(),
         };
         (events, Queue { receiver, metrics })
+    }
+
+    /// Emits events for the failures, exceptions and successes on `resource`, which was `blocked` or not. If all passed
+    /// and successes are not wanted, this builds nothing.
+    pub fn outcomes(&self, source: Source, resource: &Value, outcomes: &[Outcome], blocked: bool) {
+        outcomes::emit(self, source, resource, outcomes, blocked);
     }
 
     /// Leaves out the events with these comma-separated reasons.

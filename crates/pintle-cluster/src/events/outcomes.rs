@@ -8,37 +8,33 @@ use pintle_value::Value;
 
 use super::{Action, Event, Events, Reason, Reference, Source};
 
-impl Events {
-    /// Emits events for the failures, exceptions and successes on `resource`, which was `blocked` or not.
-    /// If all passed and
-    /// successes are not wanted, this builds nothing.
-    pub fn outcomes(&self, source: Source, resource: &Value, outcomes: &[Outcome], blocked: bool) {
-        let filter = self.filter.load();
-        let events = ResourceEvents {
-            events: self,
-            source,
-            resource,
-        };
-        for outcomes in outcomes.chunk_by(|left, right| Arc::ptr_eq(&left.policy, &right.policy)) {
-            let mut failed = false;
-            for outcome in outcomes {
-                match outcome.status() {
-                    Status::Fail | Status::Warn | Status::Error => {
-                        failed = true;
-                        events.failure(outcome, blocked);
-                    }
-                    Status::Skip if !blocked && filter.wants(Reason::PolicySkipped, Action::Passed) => {
-                        events.exemption(outcome);
-                    }
-                    Status::Skip | Status::Pass => {}
+/// See [`Events::outcomes`].
+pub(super) fn emit(events: &Events, source: Source, resource: &Value, outcomes: &[Outcome], blocked: bool) {
+    let filter = events.filter.load();
+    let builder = ResourceEvents {
+        events,
+        source,
+        resource,
+    };
+    for outcomes in outcomes.chunk_by(|left, right| Arc::ptr_eq(&left.policy, &right.policy)) {
+        let mut failed = false;
+        for outcome in outcomes {
+            match outcome.status() {
+                Status::Fail | Status::Warn | Status::Error => {
+                    failed = true;
+                    builder.failure(outcome, blocked);
                 }
+                Status::Skip if !blocked && filter.wants(Reason::PolicySkipped, Action::Passed) => {
+                    builder.exemption(outcome);
+                }
+                Status::Skip | Status::Pass => {}
             }
-            if filter.successes
-                && !(failed || blocked)
-                && let Some(passed) = outcomes.iter().find(|outcome| outcome.status() == Status::Pass)
-            {
-                events.success(passed);
-            }
+        }
+        if filter.successes
+            && !(failed || blocked)
+            && let Some(passed) = outcomes.iter().find(|outcome| outcome.status() == Status::Pass)
+        {
+            builder.success(passed);
         }
     }
 }

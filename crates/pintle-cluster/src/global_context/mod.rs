@@ -20,6 +20,7 @@ use tokio::time::{sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::budget::{Pool, Reservation, exceeded};
+use crate::metrics::policies::record_projection;
 use crate::{Client, Discovery, Mirror, Options, Query, types};
 
 const RETRY_DELAY: Duration = Duration::from_secs(1);
@@ -139,7 +140,7 @@ impl Refresher {
             return store(Err(problems.summary()));
         };
         for (_, projection) in &projections {
-            self.options.metrics.projection_loaded(projection);
+            record_projection(&self.options.metrics, projection);
         }
         if self.slots.available_permits() == 0 {
             store(Err("there are more entries than --maxGlobalContextEntries".into()));

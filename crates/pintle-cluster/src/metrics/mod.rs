@@ -5,7 +5,7 @@
 
 mod exposure;
 pub mod names;
-mod policies;
+pub(crate) mod policies;
 mod prometheus;
 mod registry;
 mod results;

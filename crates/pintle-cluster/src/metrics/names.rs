@@ -18,7 +18,7 @@ pub static HTTP_DURATION: Metric = Metric::histogram(
     "kyverno_http_requests_duration_seconds",
     "Time taken to read and answer a call to a webhook.",
 );
-pub static STRANGERS: Metric = Metric::counter(
+pub static UNAUTHENTICATED_REQUESTS: Metric = Metric::counter(
     "kyverno_unauthenticated_requests_total",
     "Calls to the webhooks that were refused for lack of the token or a client certificate.",
 );

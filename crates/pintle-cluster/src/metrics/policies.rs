@@ -8,88 +8,86 @@ use pintle_policy::{Actions, Id, Kind, Phase, Policy, PolicySet, Projection, Rul
 
 use super::{Metrics, names};
 
-impl Metrics {
-    /// Counts what changed between two snapshots, and describes the rules of the later one.
-    pub fn policies_changed(&self, before: &PolicySet, after: &PolicySet) {
-        self.count_classic_objects(after);
-        if after.shares_policies_with(before) {
-            return;
-        }
-        let mut removed = only_in(before, after);
-        let added = only_in(after, before);
-        // A series cannot be removed by itself, since several policies share it if their names are not exposed.
-        let is_described_anew = !removed.is_empty();
-        let count = |policy: &Policy, change| {
-            self.add(
-                &names::POLICY_CHANGES,
-                &[&identity(policy)[..], &[("policy_change_type", change)]].concat(),
-                1,
-            );
-        };
-        for (id, policy) in &added {
-            match removed.remove(id) {
-                None => count(policy, "created"),
-                Some(old) if old.source.generation() != policy.source.generation() => count(policy, "updated"),
-                Some(_) => {}
-            }
-        }
-        removed.values().for_each(|policy| count(policy, "deleted"));
-        let described = if is_described_anew {
-            only_in(after, &PolicySet::default())
-        } else {
-            added
-        };
-        self.with(|state| {
-            if is_described_anew {
-                state
-                    .registry
-                    .clear(|metric| metric.name == names::POLICY_RULE_INFO.name);
-            }
-            for policy in described.values() {
-                let ready = ("status_ready", flag(!policy.problems.has_errors()));
-                for rule in &policy.rules {
-                    let about_rule = [("rule_name", rule.name.as_str()), ("rule_type", rule_type(rule)), ready];
-                    state.registry.record(
-                        &names::POLICY_RULE_INFO,
-                        &[&identity(policy)[..], &about_rule].concat(),
-                        1.0,
-                        1,
-                    );
-                }
-            }
-        });
+/// Counts what changed between two snapshots, and describes the rules of the later one.
+pub(crate) fn record_policy_changes(metrics: &Metrics, before: &PolicySet, after: &PolicySet) {
+    count_classic_objects(metrics, after);
+    if after.shares_policies_with(before) {
+        return;
     }
+    let mut removed = only_in(before, after);
+    let added = only_in(after, before);
+    // A series cannot be removed by itself, since several policies share it if their names are not exposed.
+    let is_described_anew = !removed.is_empty();
+    let count = |policy: &Policy, change| {
+        metrics.add(
+            &names::POLICY_CHANGES,
+            &[&identity(policy)[..], &[("policy_change_type", change)]].concat(),
+            1,
+        );
+    };
+    for (id, policy) in &added {
+        match removed.remove(id) {
+            None => count(policy, "created"),
+            Some(old) if old.source.generation() != policy.source.generation() => count(policy, "updated"),
+            Some(_) => {}
+        }
+    }
+    removed.values().for_each(|policy| count(policy, "deleted"));
+    let described = if is_described_anew {
+        only_in(after, &PolicySet::default())
+    } else {
+        added
+    };
+    metrics.with(|state| {
+        if is_described_anew {
+            state
+                .registry
+                .clear(|metric| metric.name == names::POLICY_RULE_INFO.name);
+        }
+        for policy in described.values() {
+            let ready = ("status_ready", flag(!policy.problems.has_errors()));
+            for rule in &policy.rules {
+                let about_rule = [("rule_name", rule.name.as_str()), ("rule_type", rule_type(rule)), ready];
+                state.registry.record(
+                    &names::POLICY_RULE_INFO,
+                    &[&identity(policy)[..], &about_rule].concat(),
+                    1.0,
+                    1,
+                );
+            }
+        }
+    });
+}
 
-    fn count_classic_objects(&self, set: &PolicySet) {
-        let classic_kinds = Kind::ALL.into_iter().filter(|kind| kind.is_classic());
-        let count = |kind: Kind| set.policies().iter().filter(|policy| policy.id.kind == kind).count();
-        let policies = classic_kinds.map(|kind| (kind.name, count(kind)));
-        for (kind, count) in policies.chain([("PolicyException", set.classic_exception_count())]) {
-            self.set(
-                &names::CLASSIC_OBJECTS,
-                &[("group", "kyverno.io"), ("kind", kind)],
-                count as f64,
-            );
-        }
+fn count_classic_objects(metrics: &Metrics, set: &PolicySet) {
+    let classic_kinds = Kind::ALL.into_iter().filter(|kind| kind.is_classic());
+    let count = |kind: Kind| set.policies().iter().filter(|policy| policy.id.kind == kind).count();
+    let policies = classic_kinds.map(|kind| (kind.name, count(kind)));
+    for (kind, count) in policies.chain([("PolicyException", set.classic_exception_count())]) {
+        metrics.set(
+            &names::CLASSIC_OBJECTS,
+            &[("group", "kyverno.io"), ("kind", kind)],
+            count as f64,
+        );
     }
+}
 
-    pub(crate) fn projection_loaded(&self, projection: &Projection) {
-        let Projection::JmesPath(expression) = projection else {
-            return self.add(&names::PROJECTION_LANGUAGE, &[("language", "cel")], 1);
-        };
-        self.add(&names::PROJECTION_LANGUAGE, &[("language", "jmespath")], 1);
-        let mut functions = BTreeSet::new();
-        let mut pending = vec![expression.ast()];
-        while let Some(node) = pending.pop() {
-            if let ast::Kind::Call(call) = &node.kind {
-                functions.insert(call.function.name);
-            }
-            pending.extend(node.kind.children());
+pub(crate) fn record_projection(metrics: &Metrics, projection: &Projection) {
+    let Projection::JmesPath(expression) = projection else {
+        return metrics.add(&names::PROJECTION_LANGUAGE, &[("language", "cel")], 1);
+    };
+    metrics.add(&names::PROJECTION_LANGUAGE, &[("language", "jmespath")], 1);
+    let mut functions = BTreeSet::new();
+    let mut pending = vec![expression.ast()];
+    while let Some(node) = pending.pop() {
+        if let ast::Kind::Call(call) = &node.kind {
+            functions.insert(call.function.name);
         }
-        functions
-            .into_iter()
-            .for_each(|name| self.add(&names::PROJECTION_FUNCTIONS, &[("function", name)], 1));
+        pending.extend(node.kind.children());
     }
+    functions
+        .into_iter()
+        .for_each(|name| metrics.add(&names::PROJECTION_FUNCTIONS, &[("function", name)], 1));
 }
 
 /// The ClusterPolicies and Policies of `set` that `other` lacks, or has in another version.

@@ -46,7 +46,7 @@ pub struct Polling {
     /// The time between two lists.
     pub interval: Duration,
     /// When this is notified, the next list comes at once and those after it sooner.
-    pub hurry: Arc<Notify>,
+    pub poll_now: Arc<Notify>,
 }
 
 /// As [`watch_or_poll`], polling at a slow pace.
@@ -58,7 +58,7 @@ pub fn watch(client: &Client, api: &ApiType, namespace: &str, query: Query) -> B
         query,
         Polling {
             interval: SLOW_POLLING,
-            hurry: Arc::default(),
+            poll_now: Arc::default(),
         },
     )
 }

@@ -197,13 +197,13 @@ async fn polls_where_it_may_not_watch_and_gets_where_it_may_not_list() {
     ]);
     let polling = Polling {
         interval: Duration::from_secs(60),
-        hurry: Arc::default(),
+        poll_now: Arc::default(),
     };
     let mut events = watch_or_poll(&client, &types::pods(), "shop", Query::named("a"), polling.clone());
     let start = Instant::now();
     assert_events(&mut events, "+a:1 Synced Lagging Failed +a:1 Synced").await;
     assert_eq!(start.elapsed(), polling.interval);
-    polling.hurry.notify_one();
+    polling.poll_now.notify_one();
     assert_events(&mut events, "-a:1 Synced").await;
     assert_eq!(start.elapsed(), polling.interval);
 }

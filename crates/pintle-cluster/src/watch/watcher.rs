@@ -30,7 +30,7 @@ const REFUSED_RETRY: Backoff = Backoff::new(Duration::from_millis(100), Duration
 const WATCH_RETRY: Backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(300));
 /// A watch that ends sooner counts as a failure, so that a server which ends them all is not asked in a tight loop.
 const SHORTEST_WATCH: Duration = Duration::from_secs(5);
-const HURRIED_POLLING: Duration = Duration::from_millis(20);
+const FAST_POLLING: Duration = Duration::from_millis(20);
 
 enum State {
     /// `token` is empty for the first page. A list whose token has expired is inconsistent: its pages are from different
@@ -71,8 +71,8 @@ pub(super) struct Watcher {
     refused_retry: Backoff,
     watch_retry: Backoff,
     no_watch_before: Instant,
-    /// The shorter polling interval, which grows again after each notification of [`Polling::hurry`].
-    hurried: Option<Backoff>,
+    /// The shorter polling interval, which grows again after each notification of [`Polling::poll_now`].
+    fast_polling: Option<Backoff>,
     /// For the page whose events the consumer is working on.
     page_memory: Option<Arc<Reservation>>,
 }
@@ -94,7 +94,7 @@ impl Watcher {
             refused_retry: REFUSED_RETRY,
             watch_retry: WATCH_RETRY,
             no_watch_before: Instant::now(),
-            hurried: None,
+            fast_polling: None,
             page_memory: None,
         }
     }
@@ -202,10 +202,10 @@ impl Watcher {
     }
 
     async fn wait_for_next_poll(&mut self) {
-        let Polling { interval, hurry } = &self.polling;
-        let pause = self.hurried.as_mut().map_or(*interval, Backoff::delay);
-        if tokio::time::timeout(pause, hurry.notified()).await.is_ok() {
-            self.hurried = Some(Backoff::new(HURRIED_POLLING, *interval));
+        let Polling { interval, poll_now } = &self.polling;
+        let pause = self.fast_polling.as_mut().map_or(*interval, Backoff::delay);
+        if tokio::time::timeout(pause, poll_now.notified()).await.is_ok() {
+            self.fast_polling = Some(Backoff::new(FAST_POLLING, *interval));
         }
     }
 

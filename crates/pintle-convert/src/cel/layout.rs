@@ -27,7 +27,7 @@ pub(super) fn fit(line: String, lines: impl FnOnce() -> String) -> String {
 }
 
 /// Indents every line but the first. A string of several lines in an author's CEL must stay as it is.
-pub(super) fn hang(text: &str, indent: usize) -> String {
+pub(super) fn hanging_indent(text: &str, indent: usize) -> String {
     if text.contains("'''") || text.contains("\"\"\"") {
         return text.to_owned();
     }
@@ -54,5 +54,5 @@ pub(super) fn enclose(opening: &str, items: &[String], closing: &str) -> String 
             None => lines.push(item.clone()),
         }
     }
-    format!("{opening}\n  {}\n{closing}", hang(&lines.join(",\n"), 2))
+    format!("{opening}\n  {}\n{closing}", hanging_indent(&lines.join(",\n"), 2))
 }

@@ -2,7 +2,7 @@
 
 use pintle_value::{Str, Value, format_str};
 
-use super::layout::{enclose, fit, hang, quote};
+use super::layout::{enclose, fit, hanging_indent, quote};
 use super::{Access, Expr, Loop, LoopKind, Op, Var};
 
 const KEYWORDS: &str = "as break const continue else false for function if import in let loop namespace null package \
@@ -100,8 +100,12 @@ impl Printer {
                 let then = self.operand(then, 1);
                 let otherwise = self.print(otherwise);
                 let lines = || match then.as_str() {
-                    "[]" | "true" => format!("{condition} ? {then} :\n  {}", hang(&otherwise, 2)),
-                    _ => format!("{condition}\n  ? {}\n  : {}", hang(&then, 4), hang(&otherwise, 4)),
+                    "[]" | "true" => format!("{condition} ? {then} :\n  {}", hanging_indent(&otherwise, 2)),
+                    _ => format!(
+                        "{condition}\n  ? {}\n  : {}",
+                        hanging_indent(&then, 4),
+                        hanging_indent(&otherwise, 4)
+                    ),
                 };
                 fit(format!("{condition} ? {then} : {otherwise}"), lines)
             }
@@ -125,8 +129,10 @@ impl Printer {
             _ if level(expr) >= least => text,
             // The author's last line may end in a comment.
             false if !(matches!(expr.parts().0, Op::Source(_)) && text.contains("//")) => format!("({text})"),
-            true if matches!(expr.parts().0, Op::If) && !text.contains("//") => format!("({})", hang(&text, 1)),
-            _ => format!("(\n  {}\n)", hang(&text, 2)),
+            true if matches!(expr.parts().0, Op::If) && !text.contains("//") => {
+                format!("({})", hanging_indent(&text, 1))
+            }
+            _ => format!("(\n  {}\n)", hanging_indent(&text, 2)),
         }
     }
 
@@ -215,7 +221,7 @@ impl Printer {
         self.bound.truncate(depth);
         let opening = format!("{list}.{name}({},", names.join(", "));
         fit(format!("{opening} {})", args.join(", ")), || {
-            format!("{opening}\n  {})", hang(&args.join(",\n"), 2))
+            format!("{opening}\n  {})", hanging_indent(&args.join(",\n"), 2))
         })
     }
 

@@ -1,6 +1,6 @@
 //! Mutation of stored objects. Each entry of `targets` becomes a policy of its own.
 
-use pintle_policy::Retrofit;
+use pintle_policy::ExistingMutation;
 use pintle_policy::classic::mutate::{Mutation, Target};
 use pintle_policy::matcher::{Operation, Selector};
 use pintle_schema::Type;
@@ -18,7 +18,7 @@ use crate::term::Term;
 pub(crate) fn drafts(
     targets: &[Target],
     mutation: &Mutation,
-    settings: &Retrofit,
+    settings: &ExistingMutation,
     draft: &Draft,
     scope: &Scope<'_>,
 ) -> Result<Vec<Draft>> {

@@ -28,7 +28,7 @@ use crate::types::{is_controller, matched_and_known};
 use crate::{Difference, DifferenceKind, Gap, Options, Report, Side, UncheckedRule, difference};
 
 /// The random stage ends after so many cases in a row that are like earlier ones.
-const PATIENCE: usize = 100;
+const MAX_CASES_WITHOUT_PROGRESS: usize = 100;
 
 /// How often one case is given the objects that its look-ups have missed. One look-up may lead to another.
 const MAX_LOOK_UPS: usize = 4;
@@ -285,7 +285,9 @@ impl Search<'_> {
         let mut fruitless = 0;
         while self.state.report.cases < end {
             // While a rule is unchecked, the search uses all of its limit.
-            if fruitless >= end.max(PATIENCE) || (fruitless == PATIENCE && self.unchecked().is_empty()) {
+            if fruitless >= end.max(MAX_CASES_WITHOUT_PROGRESS)
+                || (fruitless == MAX_CASES_WITHOUT_PROGRESS && self.unchecked().is_empty())
+            {
                 return;
             }
             let Some(mut case) = random.choice(&self.state.corpus).cloned() else {

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use pintle_policy::matcher::ApiType;
 use pintle_value::Value;
 
-use crate::branches::{Branches, Novelty, hash};
+use crate::branches::{Branches, CaseCoverage, hash};
 use crate::edit::Edit;
 use crate::observe::Run;
 use crate::unchecked::Activity;
@@ -57,7 +57,7 @@ impl State {
             }
         }
         for (activity, run) in self.activity.iter_mut().zip([old, new]) {
-            activity.record(&run.courses);
+            activity.record(&run.rule_traces);
         }
         if old.observation.problems.is_empty() && case.operation() == "CREATE" {
             self.compliant
@@ -68,11 +68,11 @@ impl State {
 
     /// Keeps the case if it is unlike the earlier ones. Gives its signature.
     pub(super) fn record_coverage(&mut self, case: &Case, old: &Run, new: &Run, follow: Follow) -> u64 {
-        let mut novelty = Novelty::default();
-        self.report.branches.record(&old.courses, &mut novelty);
-        self.new_branches.record(&new.courses, &mut novelty);
+        let mut case_coverage = CaseCoverage::default();
+        self.report.branches.record(&old.rule_traces, &mut case_coverage);
+        self.new_branches.record(&new.rule_traces, &mut case_coverage);
         let result = hash([old, new].map(|run| {
-            let verdicts = run.courses.iter().flat_map(|course| &course.verdicts);
+            let verdicts = run.rule_traces.iter().flat_map(|rule_trace| &rule_trace.verdicts);
             let statuses: Vec<_> = verdicts.map(|verdict| verdict.status).collect();
             let stored = case.document["stored"].entries().len();
             (
@@ -82,12 +82,13 @@ impl State {
                 stored,
             )
         }));
-        let is_interesting = self.results.insert(result) || novelty.has_new_branch || novelty.progress > self.progress;
-        self.progress = self.progress.max(novelty.progress);
+        let is_interesting =
+            self.results.insert(result) || case_coverage.has_new_branch || case_coverage.progress > self.progress;
+        self.progress = self.progress.max(case_coverage.progress);
         if is_interesting && follow == Follow::Explore {
             self.pending.push_back(case.clone());
         }
-        let signature = hash((novelty.signature, result));
+        let signature = hash((case_coverage.signature, result));
         if self.signatures.insert(signature) {
             self.corpus.push(case.clone());
         }

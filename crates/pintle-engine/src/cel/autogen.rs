@@ -49,7 +49,7 @@ pub(super) fn on_workload(program: &Program, cx: Context<'_>) -> Verdict {
     let mut workload = cx.request.object().clone();
     let mut runs = Runs::new(cx);
     for path in templates(cx.request.subject()) {
-        if let Err(error) = cx.outside.world().check_deadline() {
+        if let Err(error) = cx.policy_access.world().check_deadline() {
             return Verdict::error(&error).because(Reason::from(&error));
         }
         let request = &pod_request(cx.request, &path);
@@ -85,12 +85,12 @@ fn without_templates(cx: Context<'_>) -> Verdict {
         .coverage
         .iter()
         .any(|it| it.types.matches(api) && it.types.group.literal().is_some());
-    let has_namesake = || {
-        let served = cx.outside.world().types(&TypePattern::plural("*", &api.plural));
+    let has_same_plural = || {
+        let served = cx.policy_access.world().types(&TypePattern::plural("*", &api.plural));
         served.is_ok_and(|served| served.iter().any(|other| other.group != api.group))
     };
     let message = format_str!("no pod template found in {}", api.kind);
-    if !is_named_in_full && has_namesake() {
+    if !is_named_in_full && has_same_plural() {
         return Verdict::skip(Reason::NotApplicable, message);
     }
     Wording::of(cx).not_evaluated(message)
@@ -101,7 +101,8 @@ fn without_templates(cx: Context<'_>) -> Verdict {
 fn templates(workload: &Value) -> Vec<Path> {
     let is_container = |it: &Value| it["name"].as_str().is_some() && it["image"].as_str().is_some();
     let is_scalar = |value: &Value| !matches!(value, Value::Array(_) | Value::Object(_));
-    let (mut found, mut pending) = (Vec::new(), vec![(Path::root().key("spec"), &workload["spec"])]);
+    let mut found = Vec::new();
+    let mut pending = vec![(Path::root().key("spec"), &workload["spec"])];
     while let Some((path, value)) = pending.pop() {
         if value["spec"]["containers"].items().iter().any(is_container) {
             found.push(path);

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use pintle_policy::cel::{Templates, Validation};
-use pintle_policy::{Address, Exception, Family, Guard};
+use pintle_policy::{Address, Exception, Guard};
 use pintle_value::{Str, format_str};
 
 use super::host::Host;
@@ -57,7 +57,7 @@ pub(super) fn check(scope: &Scope<'_>, templates: Option<Templates>) -> Exceptio
 
 fn find(scope: &Scope<'_>, withheld: &mut Vec<Withheld>) -> Result<Exemption, Box<Verdict>> {
     let host = scope.host;
-    let checks_validations = host.cx.entry.policy.id.kind.family == Family::Validating;
+    let checks_validations = host.cx.entry.policy.id.kind.evaluates_exception_validations();
     // Conditions give an error if the object lacks what they read, so without a name or a namespace all must run.
     let metadata = &host.subject.object()["metadata"];
     let address = || {

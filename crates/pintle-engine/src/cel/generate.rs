@@ -5,7 +5,7 @@ use pintle_policy::matcher::TypePattern;
 use pintle_value::Value;
 
 use super::scope::Scope;
-use crate::world::{self, Outside};
+use crate::world::{self, PolicyAccess};
 use crate::{Effect, Generated, PartlyGenerated, Verdict};
 
 #[derive(Debug, thiserror::Error)]
@@ -78,7 +78,11 @@ pub(super) fn objects(value: &Value) -> impl Iterator<Item = &Value> {
 }
 
 /// Places an object in a namespace. One that was read from the cluster is a clone, and keeps its source.
-pub(super) fn in_namespace(given: &Value, namespace: &str, outside: Outside<'_>) -> Result<Generated, Error> {
+pub(super) fn in_namespace(
+    given: &Value,
+    namespace: &str,
+    policy_access: PolicyAccess<'_>,
+) -> Result<Generated, Error> {
     let name = [given.name(), given["metadata"]["generateName"].text()].concat();
     let parts = [
         ("an apiVersion", given.api_version()),
@@ -88,7 +92,7 @@ pub(super) fn in_namespace(given: &Value, namespace: &str, outside: Outside<'_>)
     if let Some((part, _)) = parts.into_iter().find(|(_, value)| value.is_empty()) {
         return Err(Error::Incomplete(part));
     }
-    let api = outside.resolve(&TypePattern::kind(given.api_version(), given.kind()))?;
+    let api = policy_access.resolve(&TypePattern::kind(given.api_version(), given.kind()))?;
     let source = (!given.resource_version().is_empty()).then(|| given.clone());
     let mut object = given.clone();
     object.unset_server_metadata();
@@ -97,7 +101,7 @@ pub(super) fn in_namespace(given: &Value, namespace: &str, outside: Outside<'_>)
         // Owners are looked for in the copy's own namespace, and it would be collected as garbage.
         object.unset(&["metadata", "ownerReferences"]);
     }
-    match outside.confine(&api, namespace)? {
+    match policy_access.confine(&api, namespace)? {
         "" => drop(object.unset(&["metadata", "namespace"])),
         namespace => object.set(&["metadata", "namespace"], namespace),
     }

@@ -1,5 +1,5 @@
 //! Answers the CEL functions that reach beyond the request, such as `resource.Get` and `http.Get`. Every call goes
-//! through `Outside`, which keeps a namespaced policy within its namespace and permissions.
+//! through `PolicyAccess`, which keeps a namespaced policy within its namespace and permissions.
 
 use std::cell::{OnceCell, RefCell};
 
@@ -53,7 +53,7 @@ impl<'a> Host<'a> {
 
     pub(super) fn generate(&self, namespace: &str, resources: &Value) -> Result<(), generate::Error> {
         for object in generate::objects(resources) {
-            let mut placed = generate::in_namespace(object, namespace, self.cx.outside)?;
+            let mut placed = generate::in_namespace(object, namespace, self.cx.policy_access)?;
             // A clone may have been given another name. As in Kyverno, its source is the object that has its UID.
             if let Some(source) = &mut placed.source
                 && !source.uid().is_empty()
@@ -93,7 +93,8 @@ impl<'a> Host<'a> {
     }
 
     fn exceptions_variable(&self) -> Value {
-        let (mut images, mut values) = (Vec::new(), Vec::new());
+        let mut images = Vec::new();
+        let mut values = Vec::new();
         for guard in self.partial_exceptions.get().into_iter().flat_map(Exemption::guards) {
             if let Guard::Cel(guard) = guard {
                 images.extend(&guard.images);
@@ -111,13 +112,13 @@ impl<'a> Host<'a> {
         let (plural, subresource) = resource.split_once('/').unwrap_or((resource, ""));
         Ok(self
             .cx
-            .outside
+            .policy_access
             .resolve(&TypePattern::plural(api_version, plural))?
             .with_subresource(subresource))
     }
 
     fn answer(&self, call: Call<'_>) -> Result<Value, Error> {
-        let outside = self.cx.outside;
+        let policy_access = self.cx.policy_access;
         let session = || self.images.get().ok_or(Error::Unavailable("image verification"));
         match call {
             Call::GetResource {
@@ -127,11 +128,11 @@ impl<'a> Host<'a> {
                 name,
             } => {
                 let api = self.resolve(api_version, resource)?;
-                let found = outside.get(&api, namespace, name)?;
+                let found = policy_access.get(&api, namespace, name)?;
                 if found.is_none() {
                     self.missing.borrow_mut().push(PartlyGenerated::name(
                         &api,
-                        outside.confine(&api, namespace)?,
+                        policy_access.confine(&api, namespace)?,
                         name,
                     ));
                 }
@@ -145,7 +146,7 @@ impl<'a> Host<'a> {
                 labels,
             } => {
                 let api = self.resolve(api_version, resource)?;
-                let items = outside.list(&api, namespace, &Selector::labels(&labels.unwrap_or_default()))?;
+                let items = policy_access.list(&api, namespace, &Selector::labels(&labels.unwrap_or_default()))?;
                 let kind = format!("{}List", api.kind);
                 Ok(Value::object([
                     ("apiVersion", api_version.into()),
@@ -161,14 +162,15 @@ impl<'a> Host<'a> {
             } => {
                 let api = self.resolve(api_version, resource)?;
                 let name = if api.subresource.is_empty() { "" } else { body.name() };
-                outside.call(
-                    &ApiPath::of(&api, outside.confine(&api, namespace)?, name)?,
+                policy_access.call(
+                    &ApiPath::of(&api, policy_access.confine(&api, namespace)?, name)?,
                     Some(&body),
                 )
             }
-            Call::ResourceName { api_version, kind } => {
-                Ok(outside.resolve(&TypePattern::kind(api_version, kind))?.plural.into())
-            }
+            Call::ResourceName { api_version, kind } => Ok(policy_access
+                .resolve(&TypePattern::kind(api_version, kind))?
+                .plural
+                .into()),
             Call::Http {
                 method,
                 url,
@@ -190,22 +192,22 @@ impl<'a> Host<'a> {
                     ca_bundle,
                     send_token: false,
                 };
-                outside.http(&call).map(with_status)
+                policy_access.http(&call).map(with_status)
             }
-            Call::GlobalContext { name, projection } => match outside.global_context(name, projection) {
+            Call::GlobalContext { name, projection } => match policy_access.global_context(name, projection) {
                 Err(Error::NotFound(_)) => Ok(Value::Null),
                 answer => answer,
             },
-            Call::ImageMetadata { image } => outside.image(
+            Call::ImageMetadata { image } => policy_access.image(
                 image,
                 self.images.get().map_or(&Default::default(), Session::credentials),
             ),
-            Call::Authorize { service_account, check } => outside.authorize(&self.review(service_account, check)),
+            Call::Authorize { service_account, check } => policy_access.authorize(&self.review(service_account, check)),
             Call::Generate { namespace, resources } => self
                 .generate(namespace, &resources)
                 .map(|()| Value::Null)
                 .map_err(|it| Error::Failed(it.to_string())),
-            Call::Random { pattern } => pintle_builtins::random::matching(pattern, outside.world().random_seed())
+            Call::Random { pattern } => pintle_builtins::random::matching(pattern, policy_access.world().random_seed())
                 .map(Value::from)
                 .map_err(|error| Error::Failed(error.to_string())),
             Call::VerifyImageSignatures { image, attestors } => session()?.count(self, image, None, &attestors),
@@ -276,7 +278,7 @@ impl pintle_cel::Host for Host<'_> {
             ("exceptions", _) => Ok(self.exceptions_variable()),
             ("namespaceObject", namespace) if !namespace.is_empty() => self
                 .cx
-                .outside
+                .policy_access
                 .world()
                 .namespace(namespace)
                 .map_err(|error| self.note_failure(&error)),
@@ -285,7 +287,7 @@ impl pintle_cel::Host for Host<'_> {
     }
 
     fn now(&self) -> jiff::Timestamp {
-        self.cx.outside.world().now()
+        self.cx.policy_access.world().now()
     }
 
     fn watcher(&self) -> Option<&dyn pintle_cel::Watcher> {

@@ -70,7 +70,13 @@ fn apply<'a>(step: &'a Mutation, replace_atomic: bool, object: &Value, scope: &S
             let shape = match Shape::built_in(object) {
                 Some(shape) => shape,
                 None => {
-                    definition = scope.host.cx.outside.world().schema(&object.gvk())?.unwrap_or_default();
+                    definition = scope
+                        .host
+                        .cx
+                        .policy_access
+                        .world()
+                        .schema(&object.gvk())?
+                        .unwrap_or_default();
                     Shape::Resource(&definition)
                 }
             };

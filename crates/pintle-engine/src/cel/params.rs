@@ -30,7 +30,7 @@ impl Error {
 }
 
 pub(super) fn find(params: &Params, cx: Context<'_>) -> Result<Vec<Value>, Error> {
-    let api = cx.outside.resolve(&params.types)?;
+    let api = cx.policy_access.resolve(&params.types)?;
     let namespace = match (api.namespaced, params.namespace.as_str(), cx.request.namespace()) {
         (true, "", "") => return Err(Error::NoNamespace),
         (true, "", namespace) | (true, namespace, _) => namespace,
@@ -38,8 +38,12 @@ pub(super) fn find(params: &Params, cx: Context<'_>) -> Result<Vec<Value>, Error
         (false, ..) => return Err(Error::NeedlessNamespace),
     };
     let found = match params.name.as_str() {
-        "" => cx.outside.list(&api, namespace, &params.selector)?.items().to_vec(),
-        name => cx.outside.get(&api, namespace, name)?.into_iter().collect(),
+        "" => cx
+            .policy_access
+            .list(&api, namespace, &params.selector)?
+            .items()
+            .to_vec(),
+        name => cx.policy_access.get(&api, namespace, name)?.into_iter().collect(),
     };
     if found.is_empty() && params.required {
         return Err(Error::NotFound);

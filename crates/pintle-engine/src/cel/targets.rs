@@ -37,7 +37,7 @@ pub(super) fn run(program: &Program, mutations: &Mutations, targets: &Targets, c
         return smallvec![wording.passed()];
     }
     let change = |(target, subresource): &Candidate<'_>| {
-        let verdict = match matches(&targets.matcher, target, cx.outside.world()) {
+        let verdict = match matches(&targets.matcher, target, cx.policy_access.world()) {
             Ok(false) => return None,
             Err(error) => wording.not_evaluated(&error).because(Reason::from(&error)),
             Ok(true) => {
@@ -107,9 +107,9 @@ fn candidates<'a>(targets: &'a Targets, cx: Context<'_>) -> Result<Vec<Candidate
                 return Err(Error::NotAnObject(object.type_name()));
             }
             let api = cx
-                .outside
+                .policy_access
                 .resolve(&TypePattern::kind(object.api_version(), object.kind()))?;
-            cx.outside.confine(&api, object.namespace())?;
+            cx.policy_access.confine(&api, object.namespace())?;
             let rule = targets.rules.iter().find(|rule| rule.types.matches(&api));
             found.push((
                 Request::existing(api, object.clone()),
@@ -120,7 +120,7 @@ fn candidates<'a>(targets: &'a Targets, cx: Context<'_>) -> Result<Vec<Candidate
     }
     let mut known = std::collections::HashSet::new();
     for rule in &targets.rules {
-        for api in cx.outside.world().types(&rule.types)? {
+        for api in cx.policy_access.world().types(&rule.types)? {
             let objects = read_objects(rule, &api, targets, cx)?.into_iter();
             let new = objects.filter(|it| known.insert((api.gvr(), it.namespace().to_owned(), it.name().to_owned())));
             found.extend(new.map(|object| (Request::existing(api.clone(), object), rule.subresource.as_str())));
@@ -136,20 +136,20 @@ fn read_objects(
     targets: &Targets,
     cx: Context<'_>,
 ) -> Result<Vec<Value>, world::Error> {
-    let namespace = cx.outside.confine(api, "")?;
+    let namespace = cx.policy_access.confine(api, "")?;
     if rule.names.is_empty() || (api.namespaced && namespace.is_empty()) {
         let names = world::Names {
             namespace: None,
             any_of: rule.names.iter().cloned().map(Wildcard::new).collect(),
         };
         return Ok(cx
-            .outside
+            .policy_access
             .list_named(api, namespace, &targets.selector, &names)?
             .items()
             .to_vec());
     }
     rule.names
         .iter()
-        .filter_map(|name| cx.outside.get(api, namespace, name).transpose())
+        .filter_map(|name| cx.policy_access.get(api, namespace, name).transpose())
         .collect()
 }

@@ -30,7 +30,7 @@ impl Watcher for Trace {
             (step.kind, step.text) = match role {
                 Role::Whole => (Kind::Cel, source.into()),
                 Role::Conjunction => (Kind::Conjunction, start.into()),
-                Role::Turn => (Kind::Element, start.into()),
+                Role::Iteration => (Kind::Element, start.into()),
                 Role::Other => (Kind::Expression, start.into()),
             };
             (step.at, step.offset) = (Some(place.clone()), Some(span.start));
@@ -41,7 +41,7 @@ impl Watcher for Trace {
                 Ok(Value::Bool(holds)) => step.holds = Some(holds),
                 other => step.set_result(other.as_ref()),
             }
-            if role == Role::Turn {
+            if role == Role::Iteration {
                 step.value = selection.map(|(element, _)| element);
             }
         });

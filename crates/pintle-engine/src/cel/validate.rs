@@ -112,7 +112,8 @@ pub(super) fn respond<'a>(expressions: &'a [Expression], scope: &Scope<'a>) -> V
 }
 
 fn response_verdict(response: &Value) -> Verdict {
-    let (denied, status) = (&response["denied"], &response["status"]);
+    let denied = &response["denied"];
+    let status = &response["status"];
     let reasons = [
         &denied["reason"],
         &status["message"],

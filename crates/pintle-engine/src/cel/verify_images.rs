@@ -13,7 +13,7 @@ use super::host::Host;
 use super::scope::Scope;
 use super::validate;
 use crate::images::{self, Mark};
-use crate::world::{Error, Finding, Subject, Verification};
+use crate::world::{Error, Finding, SignedArtifact, Verification};
 use crate::{Effect, Reason, Stage, Status, Verdict};
 
 /// What the verification functions share in one run of a policy.
@@ -59,7 +59,7 @@ fn failed(cause: impl ToString) -> Error {
 
 /// A malformed name counts as an image that the registry does not have, so that it gives `fail` and not `error`.
 fn parse(image: &str, host: &Host<'_>) -> Result<Reference, Error> {
-    let registry = &host.cx.outside.world().options().default_registry;
+    let registry = &host.cx.policy_access.world().options().default_registry;
     Reference::parse(image, registry).map_err(|error| Error::NotFound(error.to_string()))
 }
 
@@ -112,7 +112,7 @@ impl Session {
             return Ok(verdict);
         }
         for image in matched {
-            if let Err(mark) = parse(image, host).map_or(Err(None), |it| images::is_vouched_for(cx, object, &it)) {
+            if let Err(mark) = parse(image, host).map_or(Err(None), |it| images::check_verified(cx, object, &it)) {
                 return Ok(Verdict::fail(match mark {
                     Some(_) => format!("image {image} failed signature or attestation verification"),
                     None => format!(
@@ -141,7 +141,8 @@ impl Session {
                     continue;
                 }
                 if self.policy.mutate_digest && !image.text().contains('@') {
-                    match parse(image.text(), host).and_then(|it| images::resolve(&it, &self.access, cx.outside)) {
+                    match parse(image.text(), host).and_then(|it| images::resolve(&it, &self.access, cx.policy_access))
+                    {
                         Ok(resolved) if cx.request.may_be_patched() => {
                             let pointer = format!("/{}/{group}/{index}/image", path.join("/"));
                             let pinned = self.pinned(image.text(), &resolved, host)?;
@@ -226,8 +227,13 @@ impl Session {
         let (cx, Ok(written)) = (host.cx, parse(image, host)) else {
             return Ok(0.into());
         };
-        let record = |mark| cx.outside.memory().ledger.record(&cx.entry.policy, &written, mark);
-        let resolved = match images::resolve(&written, &self.access, cx.outside) {
+        let record = |mark| {
+            cx.policy_access
+                .cache()
+                .verified_images
+                .record(&cx.entry.policy, &written, mark)
+        };
+        let resolved = match images::resolve(&written, &self.access, cx.policy_access) {
             // As an error this could be ignored, and the tag be pushed afterwards.
             Err(Error::NotFound(_)) => {
                 record(Mark::Fail);
@@ -236,13 +242,13 @@ impl Session {
             answer => answer?,
         };
         let subject = match attestation.map(|name| self.attestation(name)).transpose()? {
-            None => Subject::Image(resolved),
+            None => SignedArtifact::Image(resolved),
             Some(Attestation {
                 r#type,
                 is_referrer: true,
                 ..
-            }) => Subject::Referrers(resolved, r#type.clone()),
-            Some(Attestation { r#type, .. }) => Subject::Statements(resolved, r#type.clone()),
+            }) => SignedArtifact::Referrers(resolved, r#type.clone()),
+            Some(Attestation { r#type, .. }) => SignedArtifact::Statements(resolved, r#type.clone()),
         };
         let mut count = 0_usize;
         for attestor in attestors.items() {
@@ -253,7 +259,7 @@ impl Session {
                 access,
                 use_cache: true,
             };
-            if let Finding::Verified(documents) = cx.outside.verify(verification)? {
+            if let Finding::Verified(documents) = cx.policy_access.verify(verification)? {
                 count += 1;
                 // The last is the newest.
                 if let (Some(name), Some(payload)) = (attestation, documents.items().last()) {

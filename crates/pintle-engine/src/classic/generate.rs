@@ -1,6 +1,6 @@
 //! Works out the objects that a `generate` rule asks for.
 
-use pintle_policy::classic::generate::{Generation, Product, listed_type};
+use pintle_policy::classic::generate::{GenerateTarget, Generation, listed_type};
 use pintle_policy::classic::mutate::Address;
 use pintle_policy::matcher::{ApiType, Selector, TypePattern};
 use pintle_value::{Str, Value};
@@ -39,10 +39,10 @@ pub(super) fn run(generation: &Generation, scope: Scope<'_>) -> Result<Verdict, 
     })
 }
 
-fn generate(product: &Product, scope: Scope<'_>, result: &mut PartlyGenerated) -> Result<(), Error> {
-    let outside = scope.run.cx.outside;
+fn generate(product: &GenerateTarget, scope: Scope<'_>, result: &mut PartlyGenerated) -> Result<(), Error> {
+    let policy_access = scope.run.cx.policy_access;
     match product {
-        Product::Data { address, data } => {
+        GenerateTarget::Data { address, data } => {
             let (api, namespace, name) = locate(address, scope)?;
             let data = match scope.document(data)?.into_owned() {
                 data @ (Value::Null | Value::Object(_)) => data,
@@ -58,36 +58,40 @@ fn generate(product: &Product, scope: Scope<'_>, result: &mut PartlyGenerated) -
                 source: None,
             });
         }
-        Product::Clone {
+        GenerateTarget::Clone {
             address,
             namespace: from,
             name: original,
         } => {
             let (api, namespace, name) = locate(address, scope)?;
-            let (from, original) = (scope.text(from)?, scope.text(original)?);
-            let Some(source) = outside.get(&api, &from, &original)? else {
-                result
-                    .missing_sources
-                    .push(PartlyGenerated::name(&api, outside.confine(&api, &from)?, &original));
+            let from = scope.text(from)?;
+            let original = scope.text(original)?;
+            let Some(source) = policy_access.get(&api, &from, &original)? else {
+                result.missing_sources.push(PartlyGenerated::name(
+                    &api,
+                    policy_access.confine(&api, &from)?,
+                    &original,
+                ));
                 let cause = format!("source resource {} {from}/{original} not found", api.kind);
                 return Err(world::Error::NotFound(cause).into());
             };
             result.generated.extend(copy(source, &api, &namespace, &name));
         }
-        Product::CloneList {
+        GenerateTarget::CloneList {
             into,
             from,
             kinds,
             selector,
         } => {
-            let (into, from) = (scope.text(into)?, scope.text(from)?);
+            let into = scope.text(into)?;
+            let from = scope.text(from)?;
             let selector = Selector::parse(&*scope.document(selector)?).map_err(Error::invalid)?;
             for kind in kinds {
                 let kind = scope.text(kind)?;
-                let api =
-                    outside.resolve(&listed_type(&kind).ok_or_else(|| world::Error::UnknownType(kind.into()))?)?;
-                let into = outside.confine(&api, &into)?;
-                let sources = outside.list(&api, &from, &selector)?;
+                let api = policy_access
+                    .resolve(&listed_type(&kind).ok_or_else(|| world::Error::UnknownType(kind.into()))?)?;
+                let into = policy_access.confine(&api, &into)?;
+                let sources = policy_access.list(&api, &from, &selector)?;
                 result.generated.extend(
                     sources
                         .items()
@@ -102,17 +106,18 @@ fn generate(product: &Product, scope: Scope<'_>, result: &mut PartlyGenerated) -
 
 /// The type, namespace and name of what is to be made, confined to what the policy may write.
 fn locate(address: &Address, scope: Scope<'_>) -> Result<(ApiType, Str, Str), Error> {
-    let outside = scope.run.cx.outside;
+    let policy_access = scope.run.cx.policy_access;
     let namespace = scope.text(&address.namespace)?;
-    let (api_version, kind) = (scope.text(&address.api_version)?, scope.text(&address.kind)?);
-    let api = match outside.resolve(&TypePattern::kind(&api_version, &kind)) {
+    let api_version = scope.text(&address.api_version)?;
+    let kind = scope.text(&address.kind)?;
+    let api = match policy_access.resolve(&TypePattern::kind(&api_version, &kind)) {
         // The kind may not be served yet, or there may be no cluster. The writer resolves it again.
         Err(world::Error::UnknownType(_) | world::Error::Unavailable(_)) => {
             ApiType::new(&api_version, &kind, "", !namespace.is_empty())
         }
         resolved => resolved?,
     };
-    let namespace = outside.confine(&api, &namespace)?.into();
+    let namespace = policy_access.confine(&api, &namespace)?.into();
     Ok((api, namespace, scope.text(&address.name)?))
 }
 

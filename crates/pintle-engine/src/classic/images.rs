@@ -47,7 +47,7 @@ pub(super) fn describe(Image { pointer, reference, .. }: &Image) -> Value {
 /// The images of the request's object, by the rule's extractors for its kind or else by the built-in ones.
 pub(super) fn extract(extractors: &[Extractor], run: &Run<'_>) -> Result<Vec<Image>, Error> {
     let resource = run.cx.request.subject();
-    let options = run.cx.outside.world().options();
+    let options = run.cx.policy_access.world().options();
     let registry = if options.default_registry_mutation {
         options.default_registry.as_str()
     } else {

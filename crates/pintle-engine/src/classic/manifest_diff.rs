@@ -164,7 +164,8 @@ impl Comparison<'_> {
                 } else {
                     format!("{path}.{step}")
                 };
-                let (is_field, defaulted) = (is_field && !step.contains('.'), defaulted.map(child));
+                let is_field = is_field && !step.contains('.');
+                let defaulted = defaulted.map(child);
                 self.compare(
                     Field {
                         path,

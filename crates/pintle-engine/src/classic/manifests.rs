@@ -10,7 +10,7 @@ use pintle_value::{Str, Value, Wildcard};
 use super::attestors::{self, Unverified};
 use super::manifest_diff::Comparison;
 use crate::context::Context;
-use crate::world::{self, ApiPath, Subject, Verification};
+use crate::world::{self, ApiPath, SignedArtifact, Verification};
 use crate::{Verdict, images};
 
 pub(super) fn run(rule: &Manifests, cx: Context<'_>) -> Verdict {
@@ -53,11 +53,11 @@ fn check(rule: &Manifests, signer: &Arc<Signer>, cx: Context<'_>) -> Result<(), 
         .map(|(_, image)| image);
     let access = Access::default();
     let subject = match Some(&signer.repository).filter(|image| !image.is_empty()).or(named) {
-        None => Subject::ManifestAnnotations(own),
+        None => SignedArtifact::ManifestAnnotations(own),
         Some(image) => {
-            let image = Reference::parse(image, &cx.outside.world().options().default_registry);
+            let image = Reference::parse(image, &cx.policy_access.world().options().default_registry);
             let image = image.map_err(|error| Unverified::Refused(error.to_string()))?;
-            Subject::ManifestImage(images::resolve(&image, &access, cx.outside)?)
+            SignedArtifact::ManifestImage(images::resolve(&image, &access, cx.policy_access)?)
         }
     };
     let signer = Arc::new(Signer {
@@ -66,8 +66,8 @@ fn check(rule: &Manifests, signer: &Arc<Signer>, cx: Context<'_>) -> Result<(), 
         ..Signer::clone(signer)
     });
     // Annotations would be their own key, at a size that the object's author chooses.
-    let use_cache = matches!(subject, Subject::ManifestImage(_));
-    let documents = attestors::signed(cx.outside.verify(Verification {
+    let use_cache = matches!(subject, SignedArtifact::ManifestImage(_));
+    let documents = attestors::signed(cx.policy_access.verify(Verification {
         subject,
         signer,
         access,
@@ -138,8 +138,9 @@ fn ignored_fields(rule: &Manifests, object: &Value) -> Vec<Wildcard> {
 
 /// What the API server would store for a signed object.
 fn with_defaults(signed: &Value, namespace: &str, cx: Context<'_>) -> Result<Value, world::Error> {
-    let (api, mut body) = (cx.request.api(), signed.clone());
+    let api = cx.request.api();
+    let mut body = signed.clone();
     body.unset(&["metadata", "namespace"]);
     let path = ApiPath::of(api, if api.namespaced { namespace } else { "" }, "")?;
-    cx.outside.call(&path.with("dryRun", "All"), Some(&body))
+    cx.policy_access.call(&path.with("dryRun", "All"), Some(&body))
 }

@@ -125,7 +125,8 @@ impl fmt::Display for Mismatch<'_> {
                 SkipAnchor::Global => "global anchor mismatch: ",
             })?;
         }
-        let (path, actual) = (self.path(), self.actual);
+        let path = self.path();
+        let actual = self.actual;
         match self.cause {
             Cause::Leaf(leaf) => {
                 write!(

@@ -88,7 +88,8 @@ fn unchanged(mutation: &Mutation) -> Verdict {
 }
 
 fn mutated(object: &Value) -> Verdict {
-    let (kind, name) = (object.kind(), object.name());
+    let kind = object.kind();
+    let name = object.name();
     Verdict::pass(match object.namespace() {
         "" => format!("mutated {kind}/{name}"),
         namespace => format!("mutated {kind}/{name} in namespace {namespace}"),
@@ -174,7 +175,7 @@ fn apply_loop(each: &ForEach<ElementMutation>, object: Value, scope: Scope<'_>) 
 
 /// Reads a named object by itself, since a role often grants `get` without `list`.
 fn find_targets(target: &Target, scope: Scope<'_>) -> Result<Vec<(ApiType, Value)>, Error> {
-    let outside = scope.run.cx.outside;
+    let policy_access = scope.run.cx.policy_access;
     let address = &target.address;
     let types = TypePattern::kind(&scope.text(&address.api_version)?, &scope.text(&address.kind)?);
     let selector = Selector::parse(&*scope.document(&target.selector)?).map_err(Error::invalid)?;
@@ -187,18 +188,19 @@ fn find_targets(target: &Target, scope: Scope<'_>) -> Result<Vec<(ApiType, Value
             }
         })
     };
-    let (namespaces, names) = (pattern(&address.namespace)?, pattern(&address.name)?);
-    let served = outside.world().types(&types)?;
+    let namespaces = pattern(&address.namespace)?;
+    let names = pattern(&address.name)?;
+    let served = policy_access.world().types(&types)?;
     if served.is_empty() {
         return Err(world::Error::UnknownType(types.to_string()).into());
     }
     let mut found = Vec::new();
     for api in served {
-        let namespace = outside.confine(&api, namespaces.literal().map_or("", |namespace| namespace))?;
+        let namespace = policy_access.confine(&api, namespaces.literal().map_or("", |namespace| namespace))?;
         let parent = api.with_subresource("");
         let get = |api: &ApiType, namespace: &str, name: &str| {
             let missing = || world::Error::NotFound(format!("{} {name:?} not found", api.plural));
-            outside.get(api, namespace, name)?.ok_or_else(missing)
+            policy_access.get(api, namespace, name)?.ok_or_else(missing)
         };
         let is_namespace_known = !api.namespaced || !namespace.is_empty();
         if let Some(name) = names.literal()
@@ -212,7 +214,10 @@ fn find_targets(target: &Target, scope: Scope<'_>) -> Result<Vec<(ApiType, Value
             namespace: api.namespaced.then(|| namespaces.clone()),
             any_of: vec![names.clone()],
         };
-        for object in outside.list_named(&parent, namespace, &selector, &wanted)?.items() {
+        for object in policy_access
+            .list_named(&parent, namespace, &selector, &wanted)?
+            .items()
+        {
             let object = if api == parent {
                 object.clone()
             } else {

@@ -36,7 +36,7 @@ impl<'a> Run<'a> {
         Self {
             cx,
             program,
-            preset: cx.outside.world().preset(cx.entry).unwrap_or_default(),
+            preset: cx.policy_access.world().preset(cx.entry).unwrap_or_default(),
             request: OnceCell::new(),
             images: OnceCell::new(),
             loading: Cell::new(0),
@@ -102,7 +102,7 @@ impl<'a> Run<'a> {
         let Context {
             entry,
             request,
-            outside,
+            policy_access,
             ..
         } = self.cx;
         let mut review = request.review().clone();
@@ -110,7 +110,7 @@ impl<'a> Run<'a> {
             review.unset(&["userInfo"]);
         }
         if entry.reads.contains(Reads::ROLES) {
-            let roles = outside.world().roles(request.user())?;
+            let roles = policy_access.world().roles(request.user())?;
             for (field, names) in [("roles", roles.roles), ("clusterRoles", roles.cluster_roles)] {
                 review.set(
                     &[field],

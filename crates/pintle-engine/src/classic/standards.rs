@@ -30,7 +30,10 @@ pub(super) fn pod_security(rule: &PodSecurity, exemption: &Exemption, scope: Sco
     }
     cx.trace
         .with(|trace| findings::pod_security(trace, scope, &violations, exemption));
-    Ok(violations.verdict(&cx.entry.rule.name, &cx.outside.world().options().default_registry))
+    Ok(violations.verdict(
+        &cx.entry.rule.name,
+        &cx.policy_access.world().options().default_registry,
+    ))
 }
 
 /// Takes away what the exceptions' exclusions cover.
@@ -71,7 +74,9 @@ fn payload(scope: Scope<'_>) -> Result<Value, Error> {
     let review = scope.variable("request")?.unwrap_or_default();
     let members = |keys: &[&str]| Value::object(keys.iter().map(|key| (*key, &review[*key])));
     let namespace = match cx.request.namespace() {
-        name if !name.is_empty() && cx.entry.reads.contains(Reads::NAMESPACE) => cx.outside.world().namespace(name)?,
+        name if !name.is_empty() && cx.entry.reads.contains(Reads::NAMESPACE) => {
+            cx.policy_access.world().namespace(name)?
+        }
         _ => Value::Null,
     };
     let mut payload = members(&["object", "oldObject", "operation", "requestResource"]);

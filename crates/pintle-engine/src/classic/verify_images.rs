@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use pintle_policy::Actions;
 use pintle_policy::classic::condition::Conditions;
-use pintle_policy::classic::verify_images::{Demands, ImageCheck};
+use pintle_policy::classic::verify_images::{ImageCheck, RequiredSignatures};
 use pintle_policy::signing::{Access, Proof, Signer};
 use pintle_value::image::Reference;
 use pintle_value::{Str, Value, Wildcard, json, patch};
@@ -15,7 +15,7 @@ use super::images::Image;
 use super::scope::Scope;
 use super::trace::findings;
 use crate::images::{self, Mark};
-use crate::world::{Subject, Verification};
+use crate::world::{SignedArtifact, Verification};
 use crate::{Effect, Origin, Reason, Stage, Status, Verdict};
 
 const CUSTOM_PREDICATE: &str = "https://cosign.sigstore.dev/attestation/v1";
@@ -26,7 +26,7 @@ pub(super) fn select(checks: &[ImageCheck], scope: Scope<'_>) -> Result<Vec<Imag
     if scope.run.cx.request.object().is_null() {
         return Ok(Vec::new());
     }
-    scope.run.cx.outside.memory().ledger.open();
+    scope.run.cx.policy_access.cache().verified_images.open();
     let mut found = super::images::extract(&scope.run.program.extractors, scope.run)?;
     found.retain(|image| checks.iter().any(|check| covers(check, &image.reference)));
     Ok(found)
@@ -111,10 +111,16 @@ impl ImageRun<'_> {
     fn check(&mut self, check: &ImageCheck) -> Result<Verdict, Unverified> {
         let cx = self.scope.run.cx;
         let written = &self.image.reference;
-        let record = |image: &Reference, mark| cx.outside.memory().ledger.record(&cx.entry.policy, image, mark);
+        let record = |image: &Reference, mark| {
+            cx.policy_access
+                .cache()
+                .verified_images
+                .record(&cx.entry.policy, image, mark)
+        };
         if skips(check, written) {
             record(&self.reference, Mark::Skip);
-            let (policy, rule) = (&cx.entry.policy.id.name, &cx.entry.rule.name);
+            let policy = &cx.entry.policy.id.name;
+            let rule = &cx.entry.rule.name;
             return Ok(Verdict::skip(
                 Reason::NotApplicable,
                 format!("skipping image reference image {written}, policy {policy} ruleName {rule}"),
@@ -142,7 +148,7 @@ impl ImageRun<'_> {
         if is_final
             && check.required
             && !has_verified
-            && images::is_vouched_for(cx, self.object, &self.reference).is_err()
+            && images::check_verified(cx, self.object, &self.reference).is_err()
         {
             return Err(Unverified::Refused(format!("unverified image {written}")));
         }
@@ -183,23 +189,24 @@ impl ImageRun<'_> {
         } else {
             Value::Null
         };
-        let demands = scope.with("image", &variable, |scope| {
-            scope.prepare(&check.demands, |it| Ok(Demands::read(it)))
+        let required_signatures = scope.with("image", &variable, |scope| {
+            scope.prepare(&check.required_signatures, |it| Ok(RequiredSignatures::read(it)))
         });
-        let demands =
-            demands.map_err(|error| Unverified::Undecided(format!("failed to substitute variables: {error}")))?;
-        let demands = (*demands)
+        let required_signatures = required_signatures
+            .map_err(|error| Unverified::Undecided(format!("failed to substitute variables: {error}")))?;
+        let required_signatures = (*required_signatures)
             .as_ref()
             .map_err(|cause| Unverified::Undecided(cause.clone()))?;
         let pins = check.mutate_digest && self.reference.digest.is_none() && scope.run.cx.request.may_be_patched();
-        if demands.is_empty() && !pins {
+        if required_signatures.is_empty() && !pins {
             return Ok(false);
         }
         let failed = |unverified: Unverified| {
             unverified.map_message(|cause| format!("failed to verify image {written}: {cause}"))
         };
-        let access = images::access(&demands.access, scope.run.cx.request);
-        let resolved = images::resolve(written, &access, scope.run.cx.outside).map_err(|error| failed(error.into()))?;
+        let access = images::access(&required_signatures.access, scope.run.cx.request);
+        let resolved =
+            images::resolve(written, &access, scope.run.cx.policy_access).map_err(|error| failed(error.into()))?;
         scope.with("image", &variable, |scope| {
             let verifier = Verifier {
                 scope,
@@ -207,16 +214,20 @@ impl ImageRun<'_> {
                 image: &resolved,
                 access: &access,
             };
-            let verify = &mut |signer: &_| verifier.verify(Subject::Image(resolved.clone()), signer).map(drop);
-            attestors::all(&demands.signatures, &String::new, verify)
+            let verify = &mut |signer: &_| {
+                verifier
+                    .verify(SignedArtifact::Image(resolved.clone()), signer)
+                    .map(drop)
+            };
+            attestors::all(&required_signatures.signatures, &String::new, verify)
                 .map_err(|shortfall| failed(shortfall.unverified))?;
-            verifier.attestations(demands)
+            verifier.attestations(required_signatures)
         })?;
         if pins {
             images::replace(self.object, &self.image.pointer, images::pinned(&resolved)).map_err(Error::from)?;
             self.reference = resolved;
         }
-        Ok(!demands.is_empty())
+        Ok(!required_signatures.is_empty())
     }
 }
 
@@ -229,9 +240,11 @@ struct Verifier<'a> {
 }
 
 impl Verifier<'_> {
-    fn verify(&self, subject: Subject, signer: &Arc<Signer>) -> Result<Value, Unverified> {
-        let (signer, access, use_cache) = (Arc::clone(signer), self.access.clone(), self.check.use_cache);
-        attestors::signed(self.scope.run.cx.outside.verify(Verification {
+    fn verify(&self, subject: SignedArtifact, signer: &Arc<Signer>) -> Result<Value, Unverified> {
+        let signer = Arc::clone(signer);
+        let access = self.access.clone();
+        let use_cache = self.check.use_cache;
+        attestors::signed(self.scope.run.cx.policy_access.verify(Verification {
             subject,
             signer,
             access,
@@ -239,10 +252,13 @@ impl Verifier<'_> {
         }))
     }
 
-    fn attestations(&self, demands: &Demands) -> Result<(), Unverified> {
+    fn attestations(&self, required_signatures: &RequiredSignatures) -> Result<(), Unverified> {
         let mut named = Value::Null;
-        for (index, ((kind, quorums), (name, conditions))) in
-            demands.attestations.iter().zip(&self.check.predicates).enumerate()
+        for (index, ((kind, quorums), (name, conditions))) in required_signatures
+            .attestations
+            .iter()
+            .zip(&self.check.predicates)
+            .enumerate()
         {
             let verify = &mut |signer: &_| {
                 let predicates = self.predicates(kind, signer)?;
@@ -280,11 +296,11 @@ impl Verifier<'_> {
     fn predicates(&self, kind: &Str, signer: &Arc<Signer>) -> Result<Vec<Value>, Unverified> {
         if matches!(signer.proof, Proof::Notary { .. }) {
             return Ok(self
-                .verify(Subject::Referrers(self.image.clone(), kind.clone()), signer)?
+                .verify(SignedArtifact::Referrers(self.image.clone(), kind.clone()), signer)?
                 .items()
                 .to_vec());
         }
-        let statements = self.verify(Subject::Statements(self.image.clone(), kind.clone()), signer)?;
+        let statements = self.verify(SignedArtifact::Statements(self.image.clone(), kind.clone()), signer)?;
         let predicates = statements.items().iter().map(|statement| {
             let mut predicate = statement["predicate"].clone();
             // Cosign wraps a predicate of no known type in a string.
@@ -303,7 +319,8 @@ impl Verifier<'_> {
             conditions.iter().try_for_each(|block| match scope.decide(block)? {
                 decision if decision.holds => Ok(()),
                 decision => {
-                    let (image, reasons) = (self.image, scope.explain("", &decision));
+                    let image = self.image;
+                    let reasons = scope.explain("", &decision);
                     Err(Unverified::Refused(format!(
                         "attestation checks failed for {image} and predicate {kind}: {reasons}"
                     )))

@@ -1,15 +1,15 @@
 //! What `verifyImages` rules and ImageValidatingPolicies have in common: finding images, and pinning them.
 
-mod ledger;
+mod verified;
 
-pub(crate) use ledger::{Ledger, Mark, annotate, is_vouched_for, stored_mark};
 use pintle_policy::signing::Access;
 use pintle_value::image::Reference;
 use pintle_value::patch::{self, Mode, Operation};
 use pintle_value::{Str, Value, format_str};
+pub(crate) use verified::{Mark, VerifiedImages, annotate, check_verified, stored_mark};
 
 use crate::Request;
-use crate::world::{Error, Outside};
+use crate::world::{Error, PolicyAccess};
 
 /// The lists of a Pod's spec that hold images.
 pub(crate) const GROUPS: [&str; 3] = ["initContainers", "containers", "ephemeralContainers"];
@@ -32,7 +32,8 @@ pub(crate) fn pod_spec(kind: &str) -> Option<&'static [&'static str]> {
 
 /// A policy's access to registries, together with the pull Secrets of the Pod that is being judged.
 pub(crate) fn access(declared: &Access, request: &Request) -> Access {
-    let (mut access, object) = (declared.clone(), request.object());
+    let mut access = declared.clone();
+    let object = request.object();
     let spec = pod_spec(object.kind())
         .and_then(|path| object.at(path))
         .unwrap_or(Value::NULL);
@@ -50,8 +51,11 @@ pub(crate) fn access(declared: &Access, request: &Request) -> Access {
 }
 
 /// The image with its digest. A tag is resolved once in an evaluation, so what is verified is what is pinned.
-pub(crate) fn resolve(image: &Reference, access: &Access, outside: Outside<'_>) -> Result<Reference, Error> {
-    let digest = image.digest.clone().map_or_else(|| outside.digest(image, access), Ok)?;
+pub(crate) fn resolve(image: &Reference, access: &Access, policy_access: PolicyAccess<'_>) -> Result<Reference, Error> {
+    let digest = image
+        .digest
+        .clone()
+        .map_or_else(|| policy_access.digest(image, access), Ok)?;
     Ok(Reference {
         digest: Some(digest),
         ..image.clone()

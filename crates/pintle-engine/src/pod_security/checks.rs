@@ -2,7 +2,7 @@
 //!
 //! A value of the wrong type is not an allowed one, so it is a violation.
 
-use pintle_policy::pod_security::{Control, Level, Place};
+use pintle_policy::pod_security::{Control, FieldScope, Level};
 use pintle_value::Value;
 
 use super::pod::{Cause, Finding, Part, Pod};
@@ -93,7 +93,7 @@ pub(super) static CHECKS: [Check; 19] = [
         host_probes,
     ),
     check("privileged", Control::PRIVILEGED, 0, "privileged", |pod| {
-        pod.settings(Place::Containers, &["privileged"], is_false)
+        pod.settings(FieldScope::Containers, &["privileged"], is_false)
     }),
     check("procMount", Control::PROC_MOUNT, 0, "procMount", |pod| {
         unless(pod.has_user_namespace(), || proc_mount(pod))
@@ -143,7 +143,7 @@ pub(super) static CHECKS: [Check; 19] = [
     )),
     check("sysctls", Control::SYSCTLS, 0, "forbidden sysctls", sysctls),
     check("windowsHostProcess", Control::HOST_PROCESS, 0, "hostProcess", |pod| {
-        pod.settings(Place::Both, &["windowsOptions", "hostProcess"], is_false)
+        pod.settings(FieldScope::Both, &["windowsOptions", "hostProcess"], is_false)
     }),
 ];
 
@@ -223,12 +223,12 @@ fn is_listed(pod: Pod, allowed: &[(&str, u32)], value: &Value) -> bool {
 /// A setting that each container needs, or else the Pod. Containers that lack it are reported beside those that set it
 /// wrongly, or an exclusion for one of those would let the others through.
 fn inherited<'a>(pod: Pod<'a>, keys: &[&str], is_allowed: fn(&Value) -> bool) -> Findings<'a> {
-    let wrong = pod.settings(Place::Both, keys, is_allowed);
+    let wrong = pod.settings(FieldScope::Both, keys, is_allowed);
     if !pod.spec().setting(keys).is_null() {
         return wrong;
     }
     let lacking = pod
-        .parts(Place::Containers)
+        .parts(FieldScope::Containers)
         .filter(|container| container.setting(keys).is_null());
     wrong
         .into_iter()
@@ -254,7 +254,7 @@ fn annotations<'a>(pod: Pod<'a>, prefix: &str, allowed: &[&str]) -> Findings<'a>
 fn escalation(pod: Pod) -> Findings {
     const KEYS: &[&str] = &["allowPrivilegeEscalation"];
     let faults = pod
-        .parts(Place::Containers)
+        .parts(FieldScope::Containers)
         .filter_map(|container| match container.setting(KEYS) {
             Value::Bool(false) => None,
             Value::Null if container.setting(&[]).is_null() => Some(container.bad_setting(KEYS, Cause::Required)),
@@ -265,7 +265,7 @@ fn escalation(pod: Pod) -> Findings {
 }
 
 fn app_armor(pod: Pod) -> Findings {
-    let mut found = pod.settings(Place::Both, &["appArmorProfile", "type"], is_confined);
+    let mut found = pod.settings(FieldScope::Both, &["appArmorProfile", "type"], is_confined);
     found.extend(annotations(
         pod,
         "container.apparmor.security.beta.kubernetes.io/",
@@ -290,7 +290,7 @@ fn disallowed_capabilities<'a>(container: Part<'a>, list: &str, allowed: &[&str]
 }
 
 fn added<'a>(pod: Pod<'a>, allowed: &[&str]) -> Findings<'a> {
-    pod.parts(Place::Containers)
+    pod.parts(FieldScope::Containers)
         .filter_map(|container| disallowed_capabilities(container, "add", allowed))
         .collect()
 }
@@ -298,7 +298,7 @@ fn added<'a>(pod: Pod<'a>, allowed: &[&str]) -> Findings<'a> {
 fn capabilities(pod: Pod) -> Findings {
     const DROP: &[&str] = &["capabilities", "drop"];
     let keeping = pod
-        .parts(Place::Containers)
+        .parts(FieldScope::Containers)
         .filter(|container| !container.setting(DROP).items().iter().any(|name| *name == "ALL"));
     let kept = keeping.map(|container| {
         disallowed_capabilities(container, "drop", &[]).unwrap_or_else(|| container.bad_setting(DROP, Cause::Required))
@@ -335,7 +335,7 @@ fn host_paths(pod: Pod) -> Findings {
 
 fn host_ports(pod: Pod) -> Findings {
     let mut found = Vec::new();
-    for container in pod.parts(Place::Containers) {
+    for container in pod.parts(FieldScope::Containers) {
         for (index, port) in container.value["ports"]
             .items()
             .iter()
@@ -352,7 +352,7 @@ fn host_ports(pod: Pod) -> Findings {
 
 fn host_probes(pod: Pod) -> Findings {
     let mut found = Vec::new();
-    for container in pod.parts(Place::Containers) {
+    for container in pod.parts(FieldScope::Containers) {
         for (keys, handler) in HANDLERS
             .into_iter()
             .filter_map(|keys| Some((keys, container.value.at(keys)?)))
@@ -371,7 +371,7 @@ fn host_probes(pod: Pod) -> Findings {
 }
 
 fn proc_mount(pod: Pod) -> Findings {
-    pod.settings(Place::Containers, &["procMount"], |mount| *mount == "Default")
+    pod.settings(FieldScope::Containers, &["procMount"], |mount| *mount == "Default")
 }
 
 fn volume_types(pod: Pod) -> Findings {
@@ -402,7 +402,7 @@ fn non_root(pod: Pod) -> Findings {
 
 fn non_root_user(pod: Pod) -> Findings {
     unless(pod.has_user_namespace(), || {
-        pod.settings(Place::Both, &["runAsUser"], |user| {
+        pod.settings(FieldScope::Both, &["runAsUser"], |user| {
             user.as_f64().is_some_and(|id| id != 0.0)
         })
     })
@@ -415,7 +415,7 @@ fn se_linux(pod: Pod) -> Findings {
         ("role", &[("", 0)]),
     ];
     let check = |(key, allowed)| {
-        pod.settings(Place::Both, &["seLinuxOptions", key], |value| {
+        pod.settings(FieldScope::Both, &["seLinuxOptions", key], |value| {
             is_listed(pod, allowed, value)
         })
     };
@@ -424,7 +424,7 @@ fn se_linux(pod: Pod) -> Findings {
 
 fn seccomp(pod: Pod) -> Findings {
     if pod.minor >= 19 {
-        return pod.settings(Place::Both, SECCOMP, is_confined);
+        return pod.settings(FieldScope::Both, SECCOMP, is_confined);
     }
     let prefixes = [
         "seccomp.security.alpha.kubernetes.io/pod",

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use pintle_policy::pod_security::{Exclusion, Place};
+use pintle_policy::pod_security::{Exclusion, FieldScope};
 use pintle_value::{Value, Wildcard};
 
 /// A Pod or a Pod template.
@@ -45,27 +45,34 @@ impl<'a> Pod<'a> {
     }
 
     /// In the order in which Kubernetes reports them.
-    pub(super) fn parts(self, place: Place) -> impl Iterator<Item = Part<'a>> {
-        let lists = ["initContainers", "containers", "ephemeralContainers"]
-            .into_iter()
-            .filter(move |_| place != Place::Pod);
-        let containers = lists.flat_map(move |list| {
+    pub(super) fn parts(self, scope: FieldScope) -> impl Iterator<Item = Part<'a>> {
+        let lists: &'static [&'static str] = if scope == FieldScope::Pod {
+            &[]
+        } else {
+            &["initContainers", "containers", "ephemeralContainers"]
+        };
+        let containers = lists.iter().flat_map(move |&list| {
             let items = self.spec().value[list].items().iter().enumerate();
             items.map(move |(index, value)| Part {
                 value,
                 position: Some((list, index)),
             })
         });
-        (place != Place::Containers)
+        (scope != FieldScope::Containers)
             .then(|| self.spec())
             .into_iter()
             .chain(containers)
     }
 
     /// Finds each `securityContext` field under `keys` that is set to something that is not allowed.
-    pub(super) fn settings(self, place: Place, keys: &[&str], is_allowed: impl Fn(&Value) -> bool) -> Vec<Finding<'a>> {
+    pub(super) fn settings(
+        self,
+        scope: FieldScope,
+        keys: &[&str],
+        is_allowed: impl Fn(&Value) -> bool,
+    ) -> Vec<Finding<'a>> {
         let is_bad = |part: &Part| !part.setting(keys).is_null() && !is_allowed(part.setting(keys));
-        self.parts(place)
+        self.parts(scope)
             .filter(is_bad)
             .map(|part| part.bad_setting(keys, Cause::Value(part.setting(keys).clone())))
             .collect()
@@ -117,15 +124,15 @@ impl Finding<'_> {
 
     /// One for each value that is not allowed, with the name of the container in place of its index.
     pub(super) fn identities(&self) -> Vec<String> {
-        let place = format!(
+        let field_path = format!(
             "{} {}",
             self.container.map_or(Value::NULL, |container| &container["name"]),
             self.pattern()
         );
         match self.cause {
-            Cause::Required => vec![format!("{place} absent")],
-            Cause::Forbidden => vec![place],
-            Cause::Value(_) => self.values().map(|value| format!("{place} = {value}")).collect(),
+            Cause::Required => vec![format!("{field_path} absent")],
+            Cause::Forbidden => vec![field_path],
+            Cause::Value(_) => self.values().map(|value| format!("{field_path} = {value}")).collect(),
         }
     }
 
@@ -152,7 +159,8 @@ impl Finding<'_> {
 
 impl fmt::Display for Finding<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (field, values) = (&self.field, self.values().collect::<Vec<_>>().join(" "));
+        let field = &self.field;
+        let values = self.values().collect::<Vec<_>>().join(" ");
         match self.cause {
             Cause::Required => write!(f, "{field}: Required value"),
             Cause::Value(Value::Array(_)) => write!(f, "{field} is forbidden, forbidden values found: [{values}]"),

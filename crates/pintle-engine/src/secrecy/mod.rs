@@ -119,8 +119,8 @@ impl Secrecy {
 
     /// Masks the API server's refusal of a write, but for the name of the quota, webhook or policy that refused it.
     pub fn mask_refusal(&self, text: &str) -> String {
-        match text::split_at_refuser(text) {
-            Some([before, refuser, after]) => format!("{}{refuser}{}", self.mask(before), self.mask(after)),
+        match text::split_at_denier(text) {
+            Some([before, denier, after]) => format!("{}{denier}{}", self.mask(before), self.mask(after)),
             None => self.mask(text).into_owned(),
         }
     }

@@ -11,7 +11,7 @@ use super::sources::Origin;
 const SHORT: usize = 2;
 
 /// The API server's words before the name of whatever refused a write, and the character after that name.
-const REFUSERS: [(&str, char); 4] = [
+const DENIERS: [(&str, char); 4] = [
     (" is forbidden: exceeded quota: ", ','),
     (" is forbidden: failed quota: ", ':'),
     (" is forbidden: ValidatingAdmissionPolicy '", '\''),
@@ -20,12 +20,12 @@ const REFUSERS: [(&str, char); 4] = [
 
 /// Splits a refusal around the words that name what refused it. They count only before the first cause, since a cause
 /// can quote any value.
-pub(super) fn split_at_refuser(text: &str) -> Option<[&str; 3]> {
-    REFUSERS.iter().find_map(|(lead, end)| {
+pub(super) fn split_at_denier(text: &str) -> Option<[&str; 3]> {
+    DENIERS.iter().find_map(|(lead, end)| {
         let (before, rest) = text.split_at(text.find(lead)?);
         let name_length = rest.get(lead.len()..)?.find(*end)?;
-        let (refuser, after) = rest.split_at(lead.len() + name_length);
-        (!before.contains(": ")).then_some([before, refuser, after])
+        let (denier, after) = rest.split_at(lead.len() + name_length);
+        (!before.contains(": ")).then_some([before, denier, after])
     })
 }
 
@@ -71,7 +71,8 @@ pub(super) fn mask(text: &str, origin: impl Fn(&str) -> Origin) -> String {
 }
 
 fn is_public(token: &str, origin: &impl Fn(&str) -> Origin) -> bool {
-    let (mut has_public_word, mut has_index) = (false, false);
+    let mut has_public_word = false;
+    let mut has_index = false;
     for word in words(token) {
         match origin(&word) {
             origin if origin.is_public() => has_public_word = true,

@@ -35,7 +35,7 @@ pub(crate) fn note_expression(cx: Context<'_>, expression: &Expression) {
             _ => false,
         }
     });
-    cx.outside.memory().reads.borrow_mut().request_data |= reaches_data;
+    cx.policy_access.cache().reads.borrow_mut().request_data |= reaches_data;
 }
 
 fn is_about_secret(request: &Request) -> bool {

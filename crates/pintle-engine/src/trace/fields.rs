@@ -27,26 +27,14 @@ impl Fields {
             let Some(address) = address(value).filter(|address| !self.by_address.contains_key(address)) else {
                 continue;
             };
-            pending.extend(
-                value
-                    .items()
-                    .iter()
-                    .enumerate()
-                    .rev()
-                    .map(|(index, item)| (item, path.index(index))),
-            );
-            pending.extend(
-                value
-                    .entries()
-                    .rev()
-                    .map(|(key, member)| (member, path.key(key.clone()))),
-            );
+            pending.extend(path.children(value).rev());
             self.by_address.insert(address, path);
         }
     }
 
     pub(super) fn find(&self, variable: &Value, keys: &Path) -> Option<Path> {
-        let (mut value, mut rest) = (variable, keys.steps());
+        let mut value = variable;
+        let mut rest = keys.steps();
         loop {
             if let Some(path) = address(value).and_then(|address| self.by_address.get(&address)) {
                 return Some(path.steps().iter().chain(rest).cloned().collect());

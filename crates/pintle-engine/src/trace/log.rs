@@ -2,13 +2,13 @@
 
 use pintle_value::Value;
 
-use super::{Course, Kind, Step};
+use super::{Kind, RuleTrace, Step};
 use crate::Verdict;
 
 /// Keeps the entry for one rule to some kilobytes.
 const MAX_LOGGED_STEPS: usize = 50;
 
-impl Course {
+impl RuleTrace {
     /// The rule's steps and results, without the values that it read. Parts of expressions and the turns of loops are
     /// left out, since they say little without those values.
     pub fn log_entry(&self) -> Value {

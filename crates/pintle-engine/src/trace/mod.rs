@@ -31,7 +31,7 @@ pub struct Trace(Mutex<State>);
 
 #[derive(Default)]
 struct State {
-    finished: Vec<Course>,
+    finished: Vec<RuleTrace>,
     /// The steps that have begun and not ended, outermost first. The first stands for the rule.
     open: Vec<Step>,
     /// How many steps this rule has taken, recorded or not.
@@ -41,7 +41,7 @@ struct State {
 
 /// How one rule ran.
 #[derive(Debug)]
-pub struct Course {
+pub struct RuleTrace {
     pub entry: Entry,
     /// With the changes of the rules before it. [`Step::field`] is a path in its subject.
     pub request: Request,
@@ -58,7 +58,7 @@ pub struct Course {
 
 impl Trace {
     /// The rules that have run since the last call, in order.
-    pub fn take(&self) -> Vec<Course> {
+    pub fn take(&self) -> Vec<RuleTrace> {
         std::mem::take(&mut self.state().finished)
     }
 
@@ -114,8 +114,8 @@ impl Trace {
 
     /// For the rule that has just finished.
     pub(crate) fn set_secrecy(&self, secrecy: &Secrecy) {
-        if let Some(course) = self.state().finished.last_mut() {
-            course.secrecy = secrecy.clone();
+        if let Some(rule_trace) = self.state().finished.last_mut() {
+            rule_trace.secrecy = secrecy.clone();
         }
     }
 
@@ -128,7 +128,7 @@ impl Trace {
     fn finish_rule(&self, cx: Context<'_>, (actions, verdicts): &(Actions, Verdicts)) {
         let matched = matches!(pipeline::select(cx, *actions), Ok(Some(_)));
         let mut state = self.state();
-        let course = Course {
+        let rule_trace = RuleTrace {
             entry: cx.entry.clone(),
             request: cx.request.clone(),
             matched,
@@ -138,7 +138,7 @@ impl Trace {
             verdicts: verdicts.to_vec(),
             secrecy: Secrecy::default(),
         };
-        state.finished.push(course);
+        state.finished.push(rule_trace);
     }
 }
 

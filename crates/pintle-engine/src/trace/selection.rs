@@ -9,11 +9,12 @@ use crate::context::Context;
 use crate::matches;
 
 pub(super) fn rule(trace: &Trace, cx: Context<'_>) {
-    let (home, namespace) = (&cx.entry.policy.id.namespace, cx.request.namespace());
-    if !home.is_empty() {
+    let policy_namespace = &cx.entry.policy.id.namespace;
+    let namespace = cx.request.namespace();
+    if !policy_namespace.is_empty() {
         trace.note(Step {
-            holds: Some(home == namespace),
-            expected: Some(home.into()),
+            holds: Some(policy_namespace == namespace),
+            expected: Some(policy_namespace.into()),
             value: Some(namespace.into()),
             at: Some(Path::root().key("metadata").key("namespace")),
             ..Step::new(Kind::Clause, "namespace")
@@ -24,7 +25,7 @@ pub(super) fn rule(trace: &Trace, cx: Context<'_>) {
 
 /// `within` is the place of the nearest part that has one.
 pub(super) fn clauses(trace: &Trace, matcher: &Matcher, within: Option<&Path>, cx: Context<'_>) {
-    let answer = || matches(matcher, cx.request, cx.outside.world());
+    let answer = || matches(matcher, cx.request, cx.policy_access.world());
     match matcher {
         Matcher::All(all) | Matcher::Any(all) => all.iter().for_each(|clause| clauses(trace, clause, within, cx)),
         Matcher::Not(excluded) => clauses(trace, excluded, within, cx),
@@ -45,7 +46,8 @@ pub(super) fn clauses(trace: &Trace, matcher: &Matcher, within: Option<&Path>, c
             let Some((key, expected, value)) = describe(clause, cx) else {
                 return;
             };
-            let is_of_resources = cx.entry.policy.id.kind.is_classic() && !matches!(clause, Matcher::User { .. });
+            let is_of_resources =
+                !cx.entry.policy.id.kind.matches_by_resource_rules() && !matches!(clause, Matcher::User { .. });
             let at = within.map(|path| {
                 if is_of_resources {
                     path.key("resources").key(key)
@@ -67,7 +69,9 @@ pub(super) fn clauses(trace: &Trace, matcher: &Matcher, within: Option<&Path>, c
 
 /// A clause's key, what it asks for, and what the request has.
 fn describe(clause: &Matcher, cx: Context<'_>) -> Option<(&'static str, Value, Option<Value>)> {
-    let (request, world, api) = (cx.request, cx.outside.world(), cx.request.api());
+    let request = cx.request;
+    let world = cx.policy_access.world();
+    let api = cx.request.api();
     let patterns = |patterns: &[Wildcard]| Value::array(patterns.iter().map(Wildcard::as_str));
     let roles = || world.roles(request.user()).unwrap_or_default();
     let (key, expected, found): (_, Value, Value) = match clause {
@@ -92,10 +96,10 @@ fn describe(clause: &Matcher, cx: Context<'_>) -> Option<(&'static str, Value, O
             request.operation().as_str().into(),
         ),
         Matcher::Names(names) => (
-            if cx.entry.policy.id.kind.is_classic() {
-                "names"
-            } else {
+            if cx.entry.policy.id.kind.matches_by_resource_rules() {
                 "resourceNames"
+            } else {
+                "names"
             },
             patterns(names),
             request.name().into(),

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::sync::Arc;
 
-use pintle_policy::{Exception, Place};
+use pintle_policy::{Exception, SourcePath};
 use pintle_value::{Path, Str, Value};
 
 /// One thing that a rule looked at, and what it found.
@@ -92,8 +92,8 @@ impl Step {
     }
 
     /// A step that is named after the end of its path.
-    pub(crate) fn named_by(kind: Kind, place: &Place) -> Self {
-        Self::new(kind, place.path().map(label).unwrap_or_default()).at(place)
+    pub(crate) fn named_by(kind: Kind, source_path: &SourcePath) -> Self {
+        Self::new(kind, source_path.path().map(label).unwrap_or_default()).at(source_path)
     }
 
     /// The work on another object than the request's.
@@ -108,9 +108,9 @@ impl Step {
         Self::new(Kind::Object, text)
     }
 
-    pub(crate) fn at(self, place: &Place) -> Self {
+    pub(crate) fn at(self, source_path: &SourcePath) -> Self {
         Self {
-            at: place.path().cloned(),
+            at: source_path.path().cloned(),
             ..self
         }
     }

@@ -1,17 +1,17 @@
 //! Everything that a policy can read besides the request.
 
 mod api_path;
-mod outside;
+mod policy_access;
 mod signatures;
 
 pub use api_path::ApiPath;
 use jiff::Timestamp;
-pub(crate) use outside::{Memory, Outside};
 use pintle_policy::matcher::{ApiType, Selector, TypePattern};
 use pintle_policy::signing::Access;
 use pintle_policy::{Entry, Id};
 use pintle_value::image::Reference;
-pub use signatures::{Finding, Subject, Verification};
+pub(crate) use policy_access::{EvaluationCache, PolicyAccess};
+pub use signatures::{Finding, SignedArtifact, Verification};
 
 use crate::Request;
 use crate::trace::Trace;

@@ -9,7 +9,7 @@ use pintle_value::{Str, Value};
 /// Whether one signer has signed one thing. Equal questions have equal answers while the registry stays as it is.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Verification {
-    pub subject: Subject,
+    pub subject: SignedArtifact,
     pub signer: Arc<Signer>,
     pub access: Access,
     /// Whether an earlier success will do.
@@ -18,7 +18,7 @@ pub struct Verification {
 
 /// Every image here is named by its digest.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Subject {
+pub enum SignedArtifact {
     /// Gives no documents.
     Image(Reference),
     /// Gives the image's in-toto statements that have this predicate type.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use pintle_engine::{Decision, Outcome, Reason, Rules, Stage, Terms, admit};
+use pintle_engine::{AdmissionOptions, Decision, Outcome, Reason, Rules, Stage, admit};
 use pintle_policy::{Policy, PolicySet};
 use pintle_value::{json, yaml};
 
@@ -40,7 +40,7 @@ spec:
   - {name: scanned, match: {any: [{resources: {kinds: [Pod]}}]}, validate: {failureAction: Enforce, deny: {}}}
 "#;
 
-fn decide(stage: Stage, terms: Terms<'_>, check: impl FnOnce(&Decision<'_>)) {
+fn decide(stage: Stage, admission_options: AdmissionOptions<'_>, check: impl FnOnce(&Decision<'_>)) {
     let policies = yaml::parse_all(POLICIES)
         .unwrap()
         .iter()
@@ -54,7 +54,7 @@ fn decide(stage: Stage, terms: Terms<'_>, check: impl FnOnce(&Decision<'_>)) {
     check(&admit(
         &PolicySet::new(policies, Vec::new()),
         &request,
-        &terms,
+        &admission_options,
         &Cluster::default(),
     ));
 }
@@ -65,7 +65,7 @@ fn names<'a>(outcomes: impl IntoIterator<Item = &'a Outcome>) -> Vec<&'a str> {
 
 #[test]
 fn an_enforced_rule_that_cannot_be_evaluated_refuses_unless_errors_are_ignored() {
-    decide(Stage::Whole, Terms::default(), |decision| {
+    decide(Stage::Whole, AdmissionOptions::default(), |decision| {
         assert_eq!(names(decision.refusals()), ["enforced"]);
         assert!(
             decision
@@ -75,9 +75,9 @@ fn an_enforced_rule_that_cannot_be_evaluated_refuses_unless_errors_are_ignored()
     });
     decide(
         Stage::Whole,
-        Terms {
+        AdmissionOptions {
             ignore_errors: true,
-            ..Terms::default()
+            ..AdmissionOptions::default()
         },
         |it| assert!(it.is_allowed()),
     );
@@ -93,9 +93,9 @@ fn the_choice_of_rules_changes_no_decision() {
     ] {
         decide(
             Stage::Validating,
-            Terms {
+            AdmissionOptions {
                 rules,
-                ..Terms::default()
+                ..AdmissionOptions::default()
             },
             |decision| {
                 assert_eq!(
@@ -111,20 +111,22 @@ fn the_choice_of_rules_changes_no_decision() {
 
 #[test]
 fn background_writes_are_not_mutated_and_generated_objects_are_protected() {
-    let terms = Terms {
+    let admission_options = AdmissionOptions {
         background_user: Some("system:serviceaccount:ops:writer"),
-        ..Terms::default()
+        ..AdmissionOptions::default()
     };
-    decide(Stage::Mutating, terms, |decision| assert!(decision.outcomes.is_empty()));
-    decide(Stage::Mutating, Terms::default(), |decision| {
+    decide(Stage::Mutating, admission_options, |decision| {
+        assert!(decision.outcomes.is_empty())
+    });
+    decide(Stage::Mutating, AdmissionOptions::default(), |decision| {
         assert_eq!(decision.object.labels()["a"], "b")
     });
     for (namespace, is_allowed) in [("ops", true), ("kyverno", false)] {
-        let terms = Terms {
+        let admission_options = AdmissionOptions {
             manager_namespace: Some(namespace),
-            ..Terms::default()
+            ..AdmissionOptions::default()
         };
-        decide(Stage::Mutating, terms, |decision| {
+        decide(Stage::Mutating, admission_options, |decision| {
             assert_eq!(decision.is_allowed(), is_allowed)
         });
     }

@@ -186,7 +186,8 @@ fn shown(outcome: &Outcome) -> String {
         Effect::Target(target) => target.after.clone(),
     };
     let refusal = format!("Job.batch \"a\" is invalid: spec: Invalid value: {written}: field is immutable");
-    let (verdict, secrecy) = (&outcome.verdict, &outcome.secrecy);
+    let verdict = &outcome.verdict;
+    let secrecy = &outcome.secrecy;
     let [refusal, written] = [
         secrecy.mask(&refusal).into_owned(),
         secrecy.mask_value(&written).to_string(),
@@ -319,7 +320,8 @@ fn a_background_write_is_masked_if_a_policy_may_have_copied_a_secret_to_it() {
         secrecy.mask("hunter1 in shop has hunter2").replace(MASK, "#")
     };
     let look_up = || json!([{"name": "db", "apiCall": {"urlPath": format!("{PATH}/db")}}]);
-    let (masked, plain) = ("# in shop has #", "hunter1 in shop has hunter2");
+    let masked = "# in shop has #";
+    let plain = "hunter1 in shop has hunter2";
     assert_eq!(shown("Secret", json!([]), "ConfigMap"), masked);
     assert_eq!(shown("Pod", look_up(), "ConfigMap"), masked);
     assert_eq!(shown("Pod", look_up(), "{{ db.kind }}"), masked);

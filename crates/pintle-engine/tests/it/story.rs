@@ -50,8 +50,10 @@ pub(super) fn check_fixtures(family: &str) {
 }
 
 fn tell(text: &str, detail: Detail) -> String {
-    let (mut policies, mut exceptions) = (Vec::<Arc<Policy>>::new(), Vec::new());
-    let (mut told, mut cluster) = (String::new(), Cluster::default());
+    let mut policies = Vec::<Arc<Policy>>::new();
+    let mut exceptions = Vec::new();
+    let mut told = String::new();
+    let mut cluster = Cluster::default();
     cluster.trace = (detail == Detail::Traced).then(Trace::default);
     let documents = yaml::parse_all(text).unwrap();
     for document in documents
@@ -133,13 +135,13 @@ fn admit(source: &Value, set: &PolicySet, cluster: &Cluster, told: &mut String) 
         }
         request = request.with_object(object);
     }
-    for course in cluster.trace.iter().flat_map(Trace::take) {
-        let passes = course.verdicts.iter().all(|verdict| verdict.status == Status::Pass);
-        let violates = course.steps.iter().flat_map(Step::walk).any(|step| step.violates);
+    for rule_trace in cluster.trace.iter().flat_map(Trace::take) {
+        let passes = rule_trace.verdicts.iter().all(|verdict| verdict.status == Status::Pass);
+        let violates = rule_trace.steps.iter().flat_map(Step::walk).any(|step| step.violates);
         assert!(
             !(passes && violates),
             "a rule that passes has a violation: {:#?}",
-            course.steps
+            rule_trace.steps
         );
     }
 }

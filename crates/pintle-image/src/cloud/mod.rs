@@ -2,10 +2,10 @@
 //!
 //! A provider is asked only about its own registries and keys, so nothing here runs unless an image or a policy names one.
 
-mod aws;
-mod azure;
-mod google;
-mod vault;
+pub(crate) mod aws;
+pub(crate) mod azure;
+pub(crate) mod google;
+pub(crate) mod vault;
 
 use pintle_value::Value;
 

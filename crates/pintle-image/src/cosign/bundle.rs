@@ -9,83 +9,83 @@ use super::{Evidence, Verifier, claims, identity};
 use crate::pki::{self, Certificate, Key};
 use crate::{Error, Result};
 
-impl Verifier<'_> {
-    /// Gives the bundle's statement about `digest`, or null if it signs the digest itself.
-    pub(crate) async fn bundle(&self, content: &[u8], digest: &str) -> Result<Value> {
-        let bundle = Bundle::from_json(&String::from_utf8_lossy(content)).map_err(Error::invalid("bundle"))?;
-        let statement = match &bundle.content {
-            SignatureContent::DsseEnvelope(envelope) => {
-                let statement = json::parse(envelope.payload.as_bytes()).map_err(Error::invalid("statement"))?;
-                claims::check_statement(statement, digest)?
-            }
-            _ => Value::Null,
-        };
-        let trust = &self.signer.trust;
-        let certificate = bundle.signing_certificate().map(|it| Certificate(it.as_bytes().into()));
-        let timestamps = &bundle
-            .verification_material
-            .timestamp_verification_data
-            .rfc3161_timestamps;
-        if !trust.timestamp_chain.is_empty() && timestamps.is_empty() {
-            return Err(Error::refused(NO_TIMESTAMP));
+/// Gives the bundle's statement about `digest`, or null if it signs the digest itself.
+pub(crate) async fn verify(verifier: &Verifier<'_>, content: &[u8], digest: &str) -> Result<Value> {
+    let bundle = Bundle::from_json(&String::from_utf8_lossy(content)).map_err(Error::invalid("bundle"))?;
+    let statement = match &bundle.content {
+        SignatureContent::DsseEnvelope(envelope) => {
+            let statement = json::parse(envelope.payload.as_bytes()).map_err(Error::invalid("statement"))?;
+            claims::check_statement(statement, digest)?
         }
-        // A key has no lifetime, so its signature needs no proof of time, which `sigstore-verify` would insist on.
-        if self.key.is_some()
-            && certificate.is_none()
-            && trust.ignore_log
-            && trust.timestamp_chain.is_empty()
-            && !statement.is_null()
-        {
-            let envelope = json::parse(content).map_err(Error::invalid("bundle"))?["dsseEnvelope"].to_string();
-            return claims::check_statement(
-                self.envelope(envelope.as_bytes(), Evidence::of(Value::NULL)).await?,
-                digest,
-            );
-        }
-        let verifier = sigstore_verify::Verifier::new(&self.root).map_err(Error::invalid("trusted root"))?;
-        let artifact = artifact(digest)?;
-        let result = match (&certificate, &self.key) {
-            (None, None) => return Err(Error::refused("no certificate found on signature")),
-            (Some(certificate), Some(key)) if certificate.key()?.der != key.der => {
-                return Err(Error::refused(Key::MISMATCH));
-            }
-            (None, Some(key)) => {
-                let mut policy = PublicKeyVerificationPolicy::new(key.der.clone());
-                if trust.ignore_log {
-                    policy = policy.skip_tlog_unsafe();
-                }
-                verifier.verify(artifact, &bundle, &policy)
-            }
-            (Some(_), key) => {
-                let mut policy = VerificationPolicy::any_identity();
-                if trust.ignore_log {
-                    policy = policy.skip_tlog_unsafe();
-                }
-                // A private Sigstore, such as GitHub's, has no certificate transparency log.
-                if trust.ignore_sct || self.root.ctlogs.is_empty() {
-                    policy = policy.skip_sct();
-                }
-                if key.is_some() {
-                    policy = policy.skip_certificate_chain();
-                }
-                verifier.verify(artifact, &bundle, &policy)
-            }
-        };
-        let result = result.map_err(refusal)?;
-        let times = result
-            .verified_timestamps()
-            .iter()
-            .copied()
-            .map(pki::convert)
-            .collect::<Result<Vec<_>>>()?;
-        if let Some(leaf) = &self.leaf {
-            self.check_certificate(leaf, "", &times)?;
-        }
-        if let Some(certificate) = &certificate {
-            identity::check(certificate, &self.signer.proof)?;
-        }
-        Ok(statement)
+        _ => Value::Null,
+    };
+    let trust = &verifier.signer.trust;
+    let certificate = bundle.signing_certificate().map(|it| Certificate(it.as_bytes().into()));
+    let timestamps = &bundle
+        .verification_material
+        .timestamp_verification_data
+        .rfc3161_timestamps;
+    if !trust.timestamp_chain.is_empty() && timestamps.is_empty() {
+        return Err(Error::refused(NO_TIMESTAMP));
     }
+    // A key has no lifetime, so its signature needs no proof of time, which `sigstore-verify` would insist on.
+    if verifier.key.is_some()
+        && certificate.is_none()
+        && trust.ignore_log
+        && trust.timestamp_chain.is_empty()
+        && !statement.is_null()
+    {
+        let envelope = json::parse(content).map_err(Error::invalid("bundle"))?["dsseEnvelope"].to_string();
+        return claims::check_statement(
+            verifier
+                .envelope(envelope.as_bytes(), Evidence::of(Value::NULL))
+                .await?,
+            digest,
+        );
+    }
+    let sigstore = sigstore_verify::Verifier::new(&verifier.root).map_err(Error::invalid("trusted root"))?;
+    let artifact = artifact(digest)?;
+    let result = match (&certificate, &verifier.key) {
+        (None, None) => return Err(Error::refused("no certificate found on signature")),
+        (Some(certificate), Some(key)) if certificate.key()?.der != key.der => {
+            return Err(Error::refused(Key::MISMATCH));
+        }
+        (None, Some(key)) => {
+            let mut policy = PublicKeyVerificationPolicy::new(key.der.clone());
+            if trust.ignore_log {
+                policy = policy.skip_tlog_unsafe();
+            }
+            sigstore.verify(artifact, &bundle, &policy)
+        }
+        (Some(_), key) => {
+            let mut policy = VerificationPolicy::any_identity();
+            if trust.ignore_log {
+                policy = policy.skip_tlog_unsafe();
+            }
+            // A private Sigstore, such as GitHub's, has no certificate transparency log.
+            if trust.ignore_sct || verifier.root.ctlogs.is_empty() {
+                policy = policy.skip_sct();
+            }
+            if key.is_some() {
+                policy = policy.skip_certificate_chain();
+            }
+            sigstore.verify(artifact, &bundle, &policy)
+        }
+    };
+    let result = result.map_err(refusal)?;
+    let times = result
+        .verified_timestamps()
+        .iter()
+        .copied()
+        .map(pki::convert)
+        .collect::<Result<Vec<_>>>()?;
+    if let Some(leaf) = &verifier.leaf {
+        verifier.check_certificate(leaf, "", &times)?;
+    }
+    if let Some(certificate) = &certificate {
+        identity::check(certificate, &verifier.signer.proof)?;
+    }
+    Ok(statement)
 }
 
 fn artifact(digest: &str) -> Result<Artifact<'static>> {

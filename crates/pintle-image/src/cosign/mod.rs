@@ -43,9 +43,8 @@ async fn candidates(
         }
         Location::Referrers => {
             let classic = format!("application/vnd.dev.cosign.artifact.{kind}.v1+json");
-            repository
-                .referrers(digest, |found| found == classic || found.starts_with(BUNDLE))
-                .await?
+            let is_wanted = |found: &str| found == classic || found.starts_with(BUNDLE);
+            registry::referrers(repository, digest, is_wanted).await?
         }
     };
     manifests.sort_by_key(Manifest::created);
@@ -65,12 +64,8 @@ pub(crate) async fn signature(verifier: &Verifier<'_>, repository: &Repository<'
         // Signatures without a log entry come last, since the log may have to be searched for them.
         layers.sort_by_key(|layer| Evidence::of(&layer["annotations"]).log_entry.is_empty());
         for layer in layers {
-            let checked = async {
-                verifier
-                    .signature(&layer, &repository.blob(&layer).await?, digest)
-                    .await
-            }
-            .await;
+            let checked =
+                async { verify_signature_layer(verifier, &layer, &repository.blob(&layer).await?, digest).await }.await;
             if causes.record(checked)? == Some(true) {
                 return Ok(());
             }
@@ -102,7 +97,7 @@ pub(crate) async fn statements(
             }
             let checked = async {
                 let content = repository.blob(&layer).await?;
-                let statement = verifier.statement(&layer, &content, digest).await?;
+                let statement = verify_statement_layer(verifier, &layer, &content, digest).await?;
                 Ok((logged_at(&layer, &content), statement))
             };
             if let Some((time, statement)) = causes.record(checked.await)?
@@ -137,41 +132,40 @@ fn logged_at(layer: &Value, content: &[u8]) -> Option<i64> {
         .ok()
 }
 
-impl Verifier<'_> {
-    /// Checks a signature. Gives `false` if the layer is something else, such as an attestation.
-    async fn signature(&self, layer: &Value, content: &[u8], digest: &str) -> Result<bool> {
-        let annotations = &layer["annotations"];
-        let expected = &self.signer.annotations;
-        if layer["mediaType"] == SIMPLE_SIGNING {
-            self.message(
+/// Checks a signature. Gives `false` if the layer is something else, such as an attestation.
+async fn verify_signature_layer(verifier: &Verifier<'_>, layer: &Value, content: &[u8], digest: &str) -> Result<bool> {
+    let annotations = &layer["annotations"];
+    let expected = &verifier.signer.annotations;
+    if layer["mediaType"] == SIMPLE_SIGNING {
+        verifier
+            .message(
                 content,
                 annotations["dev.cosignproject.cosign/signature"].text(),
                 Evidence::of(annotations),
             )
             .await?;
-            let payload = json::parse(content).map_err(Error::invalid("payload"))?;
-            return claims::check_payload(&payload, digest, expected).map(|()| true);
-        }
-        if !layer["mediaType"].text().starts_with(BUNDLE) {
-            return Ok(false);
-        }
-        let statement = self.bundle(content, digest).await?;
-        if !(self.signer.any_bundle || statement.is_null() || statement["predicateType"] == SIGNATURE_PREDICATE) {
-            return Ok(false);
-        }
-        claims::check_subject(&statement, digest, expected).map(|()| true)
+        let payload = json::parse(content).map_err(Error::invalid("payload"))?;
+        return claims::check_payload(&payload, digest, expected).map(|()| true);
     }
+    if !layer["mediaType"].text().starts_with(BUNDLE) {
+        return Ok(false);
+    }
+    let statement = bundle::verify(verifier, content, digest).await?;
+    if !(verifier.signer.any_bundle || statement.is_null() || statement["predicateType"] == SIGNATURE_PREDICATE) {
+        return Ok(false);
+    }
+    claims::check_subject(&statement, digest, expected).map(|()| true)
+}
 
-    /// The in-toto statement in a layer; null if it has none.
-    async fn statement(&self, layer: &Value, content: &[u8], digest: &str) -> Result<Value> {
-        let statement = match layer["mediaType"].text() {
-            ENVELOPE => claims::check_statement(
-                self.envelope(content, Evidence::of(&layer["annotations"])).await?,
-                digest,
-            )?,
-            other if other.starts_with(BUNDLE) => self.bundle(content, digest).await?,
-            _ => return Ok(Value::Null),
-        };
-        claims::check_subject(&statement, digest, &self.signer.annotations).map(|()| statement)
-    }
+/// The in-toto statement in a layer; null if it has none.
+async fn verify_statement_layer(verifier: &Verifier<'_>, layer: &Value, content: &[u8], digest: &str) -> Result<Value> {
+    let statement = match layer["mediaType"].text() {
+        ENVELOPE => claims::check_statement(
+            verifier.envelope(content, Evidence::of(&layer["annotations"])).await?,
+            digest,
+        )?,
+        other if other.starts_with(BUNDLE) => bundle::verify(verifier, content, digest).await?,
+        _ => return Ok(Value::Null),
+    };
+    claims::check_subject(&statement, digest, &verifier.signer.annotations).map(|()| statement)
 }

@@ -11,8 +11,8 @@ pub(crate) use revocation::{Issued, Status};
 use sigstore_verify::types::{DerCertificate, TsaAuthority};
 
 use crate::error::Causes;
-use crate::pki::{self, Certificate, Scheme, Stamp};
-use crate::registry::Repository;
+use crate::pki::{self, Certificate, Scheme, VerifiedTimestamp};
+use crate::registry::{self, Repository};
 use crate::{Error, Result};
 
 const ARTIFACT_TYPE: &str = "application/vnd.cncf.notary.signature";
@@ -21,7 +21,7 @@ const ARTIFACT_TYPE: &str = "application/vnd.cncf.notary.signature";
 pub(crate) async fn signature(verifier: &Verifier<'_>, repository: &Repository<'_>, digest: &str) -> Result<()> {
     let mut causes = Causes::default();
     let mut undecided = None;
-    for manifest in repository.referrers(digest, |found| found == ARTIFACT_TYPE).await? {
+    for manifest in registry::referrers(repository, digest, |found| found == ARTIFACT_TYPE).await? {
         let layer = manifest.layers().first().unwrap_or(Value::NULL);
         let checked = async {
             let certificates = verifier.check(layer["mediaType"].text(), &repository.blob(layer).await?, digest)?;
@@ -71,7 +71,7 @@ impl<'a> Verifier<'a> {
         if let Some(expiry) = envelope.expiry.filter(|expiry| *expiry <= Timestamp::now()) {
             return Err(Error::Refused(format!("the signature expired at {expiry}")));
         }
-        let Stamp { time, path: authority } = self.signed_at(&envelope)?;
+        let VerifiedTimestamp { time, path: authority } = self.signed_at(&envelope)?;
         let path = leaf.check_chain(intermediates, &self.roots, time)?;
         intermediates
             .iter()
@@ -99,9 +99,9 @@ impl<'a> Verifier<'a> {
     }
 
     /// The time that a trusted authority vouches for if there is one, and else now.
-    fn signed_at(&self, envelope: &Envelope) -> Result<Stamp> {
+    fn signed_at(&self, envelope: &Envelope) -> Result<VerifiedTimestamp> {
         if self.timestamp_roots.is_empty() {
-            return Ok(Stamp {
+            return Ok(VerifiedTimestamp {
                 time: Timestamp::now(),
                 path: Vec::new(),
             });

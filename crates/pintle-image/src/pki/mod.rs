@@ -9,7 +9,7 @@ use std::str::FromStr;
 
 pub(crate) use certificate::Certificate;
 pub(crate) use key::{Key, Scheme};
-pub(crate) use timestamp::{Stamp, stamped_at};
+pub(crate) use timestamp::{VerifiedTimestamp, stamped_at};
 
 use crate::{Error, Result};
 

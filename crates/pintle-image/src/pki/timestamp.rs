@@ -19,14 +19,14 @@ const SET: u8 = 0x31;
 const FIRST_OPTIONAL: u8 = 0xa0;
 const MAX_CERTIFICATES: usize = 10;
 
-pub(crate) struct Stamp {
+pub(crate) struct VerifiedTimestamp {
     pub(crate) time: Timestamp,
     /// From the certificate that signed the token to the authority's root.
     pub(crate) path: Vec<Certificate>,
 }
 
 /// When one of the authorities has seen `signed`, according to a token or to the response that holds it.
-pub(crate) fn stamped_at(token: &[u8], signed: &[u8], authorities: &[TsaAuthority]) -> Result<Stamp> {
+pub(crate) fn stamped_at(token: &[u8], signed: &[u8], authorities: &[TsaAuthority]) -> Result<VerifiedTimestamp> {
     let token = Token::read(token).ok_or_else(|| Error::refused("invalid timestamp: it is not an RFC 3161 token"))?;
     if !token.imprint.is_of(signed) {
         return Err(Error::refused("invalid timestamp: it is for another signature"));
@@ -39,7 +39,7 @@ pub(crate) fn stamped_at(token: &[u8], signed: &[u8], authorities: &[TsaAuthorit
         .reduce(Result::or)
         .unwrap_or_else(|| Err(Error::refused("no authority is trusted")));
     checked
-        .map(|path| Stamp { time: token.time, path })
+        .map(|path| VerifiedTimestamp { time: token.time, path })
         .map_err(Error::invalid("timestamp"))
 }
 

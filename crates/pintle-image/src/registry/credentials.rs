@@ -5,7 +5,7 @@ use pintle_api::classic::CredentialProvider;
 use pintle_value::{Value, json};
 
 use super::docker;
-use crate::cloud::Cloud;
+use crate::cloud::{Cloud, aws, azure, google};
 use crate::{Environment, Error, Result, Session};
 
 #[derive(Clone, PartialEq, Eq)]
@@ -52,9 +52,9 @@ pub(super) async fn find(session: Session<'_>, host: &str, path: &str) -> Result
     for provider in session.providers() {
         let login = match provider {
             CredentialProvider::Default => docker::login(environment, host, path).await,
-            CredentialProvider::Amazon => cloud.ecr_login(host).await,
-            CredentialProvider::Azure => cloud.acr_login(host).await,
-            CredentialProvider::Google => cloud.gcr_login(host).await,
+            CredentialProvider::Amazon => aws::ecr_login(cloud, host).await,
+            CredentialProvider::Azure => azure::acr_login(cloud, host).await,
+            CredentialProvider::Google => google::gcr_login(cloud, host).await,
             CredentialProvider::Github => Ok(github_login(environment, host)),
         };
         match login {

@@ -11,6 +11,8 @@ use aws_lc_rs::digest;
 pub(crate) use credentials::Login;
 use pintle_value::image::Reference;
 use pintle_value::{Str, Value, json};
+pub(crate) use push::push;
+pub(crate) use referrers::referrers;
 use reqwest::header::ACCEPT;
 use reqwest::{Method, StatusCode};
 pub(crate) use transport::AuthHeader;
@@ -112,7 +114,7 @@ impl<'a> Repository<'a> {
     }
 
     async fn ask(&self, method: Method, target: &str) -> Result<Answer> {
-        self.send(method, target, MAX_DOCUMENT, &|request| {
+        transport::send(self, method, target, MAX_DOCUMENT, &|request| {
             request.header(ACCEPT, MANIFEST_TYPES)
         })
         .await
@@ -155,9 +157,8 @@ impl<'a> Repository<'a> {
 
     pub(crate) async fn blob(&self, descriptor: &Value) -> Result<Vec<u8>> {
         let digest = validate_digest(descriptor["digest"].text())?;
-        let answer = self
-            .send(Method::GET, &format!("blobs/{digest}"), MAX_BLOB, &|request| request)
-            .await?;
+        let target = format!("blobs/{digest}");
+        let answer = transport::send(self, Method::GET, &target, MAX_BLOB, &|request| request).await?;
         checked(answer.success()?, digest)
     }
 

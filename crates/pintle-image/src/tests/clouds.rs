@@ -11,7 +11,7 @@ use rcgen::{PublicKeyData, SigningKey};
 use super::server::{Server, sha256};
 use super::signers::Signer;
 use super::world::{Cluster, RUNTIME, by_key, rule};
-use crate::cloud::Cloud;
+use crate::cloud::{Cloud, aws, azure, google};
 use crate::registry::Login;
 use crate::{Environment, Images, Options};
 
@@ -117,7 +117,11 @@ fn aws_gives_keys_and_logins_to_each_kind_of_identity() {
         let policy = rule("p", &by_key("awskms:///arn:aws:kms:eu-west-1:1:alias/a"));
         let cluster = Cluster::with(&[policy], options(&server, variables, "jwt\n", &folder));
         cluster.expect(&image, &["pass"]);
-        let login = |host| RUNTIME.block_on(Cloud::new(&cluster.images).ecr_login(host)).unwrap();
+        let login = |host| {
+            RUNTIME
+                .block_on(aws::ecr_login(Cloud::new(&cluster.images), host))
+                .unwrap()
+        };
         assert!(login("1.dkr.ecr.us-east-2.amazonaws.com") == password("AWS", "pw"));
         assert!(login("1.dkr.ecr.us-east-2.amazonaws.com.example").is_none());
     }
@@ -176,7 +180,10 @@ fn an_aws_profile_gives_keys_or_a_role() {
         let config = format!("; mine\n[profile work]\nregion = eu-west-1\n{settings}\n\n{base}");
         let variables = [("AWS_CONFIG_FILE", "FILE"), ("AWS_PROFILE", "work")];
         let images = Images::new(options(&server, &variables, &config, &folder));
-        match (RUNTIME.block_on(Cloud::new(&images).aws_key("/alias/a")), expected) {
+        match (
+            RUNTIME.block_on(aws::public_key(Cloud::new(&images), "/alias/a")),
+            expected,
+        ) {
             (Ok(key), None) => assert_eq!(key, [1]),
             (Err(error), Some(expected)) if error.to_string().contains(expected) => {}
             (found, _) => panic!("{settings}: {found:?}"),
@@ -264,7 +271,9 @@ fn google_trades_an_external_identity() {
             ("AWS_REGION", "eu-west-1"),
         ];
         let images = Images::new(options(&server, &variables, &file.to_string(), &folder));
-        let login = RUNTIME.block_on(Cloud::new(&images).gcr_login("gcr.io")).unwrap();
+        let login = RUNTIME
+            .block_on(google::gcr_login(Cloud::new(&images), "gcr.io"))
+            .unwrap();
         assert!(login == password("oauth2accesstoken", expected), "{source}");
     }
 }
@@ -307,7 +316,11 @@ fn google_gives_keys_and_logins_to_a_key_file_and_to_a_workload() {
         );
         let cluster = Cluster::with(&[policy], options(&server, variables, &file, &folder));
         cluster.expect(&image, &["pass"]);
-        let login = |host| RUNTIME.block_on(Cloud::new(&cluster.images).gcr_login(host)).unwrap();
+        let login = |host| {
+            RUNTIME
+                .block_on(google::gcr_login(Cloud::new(&cluster.images), host))
+                .unwrap()
+        };
         assert!(login("europe-docker.pkg.dev") == password("oauth2accesstoken", "t"));
         assert!(login("notgcr.io").is_none());
     }
@@ -355,14 +368,14 @@ fn azure_gives_keys_and_logins_to_each_kind_of_identity() {
         let cloud = Cloud::new(&images);
         assert_eq!(
             RUNTIME
-                .block_on(cloud.key_vault_key(&format!("{url}/keys/k"), "r"))
+                .block_on(azure::key_vault_key(cloud, &format!("{url}/keys/k"), "r"))
                 .unwrap(),
             signer.0.subject_public_key_info()
         );
-        assert!(RUNTIME.block_on(cloud.acr_exchange(&url, "s")).unwrap() == Login::Refresh("r".into()));
+        assert!(RUNTIME.block_on(azure::acr_exchange(cloud, &url, "s")).unwrap() == Login::Refresh("r".into()));
         assert!(
             RUNTIME
-                .block_on(cloud.azure_key(&format!("{}/k", server.host)))
+                .block_on(azure::public_key(cloud, &format!("{}/k", server.host)))
                 .unwrap_err()
                 .to_string()
                 .starts_with("expected azurekms://")

@@ -40,7 +40,8 @@ fn a_tag_beside_a_digest_brings_an_image_in_and_never_out() {
         admitted,
         "a second round changes nothing"
     );
-    let (dev, digest) = (format!("{}/app:dev", server.host), server.image("dev"));
+    let dev = format!("{}/app:dev", server.host);
+    let digest = server.image("dev");
     cluster.expect(&dev, &["skip"]);
     cluster.expect(&format!("{dev}@{digest}"), &["fail", "no signatures found"]);
 }

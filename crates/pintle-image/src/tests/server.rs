@@ -13,7 +13,7 @@ const TLS_HANDSHAKE: u8 = 0x16;
 /// In place of a status: close the connection without an answer.
 pub(crate) const HANG_UP: u16 = 0;
 
-pub(crate) struct Asked {
+pub(crate) struct ReceivedRequest {
     /// With its query.
     pub(crate) path: String,
     /// The request line and the headers, whose names are in lower case.
@@ -25,7 +25,7 @@ pub(crate) struct Asked {
 
 /// A status, header lines and a body.
 pub(crate) type Reply = (u16, String, Vec<u8>);
-type Hook = Arc<dyn Fn(&Asked) -> Option<Reply> + Send + Sync>;
+type Hook = Arc<dyn Fn(&ReceivedRequest) -> Option<Reply> + Send + Sync>;
 
 #[derive(Default)]
 struct State {
@@ -79,7 +79,7 @@ impl Server {
         let mut bytes = Vec::new();
         reader.take(length.unwrap_or(0)).read_to_end(&mut bytes).ok()?;
         let body = String::from_utf8_lossy(&bytes).into_owned();
-        let asked = Asked {
+        let asked = ReceivedRequest {
             path: head.first()?.split(' ').nth(1)?.into(),
             head: head.join("\n"),
             bytes,
@@ -108,7 +108,7 @@ impl Server {
     }
 
     /// Sees each request first, and may answer it.
-    pub(crate) fn intercept(&self, hook: impl Fn(&Asked) -> Option<Reply> + Send + Sync + 'static) {
+    pub(crate) fn intercept(&self, hook: impl Fn(&ReceivedRequest) -> Option<Reply> + Send + Sync + 'static) {
         self.state.lock().hook = Some(Arc::new(hook));
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
 use coset::TaggedCborSerializable;
-use pintle_engine::world::{Finding, Subject, Verification};
+use pintle_engine::world::{Finding, SignedArtifact, Verification};
 use pintle_policy::signing::{Access, Identity, Proof, Root, Signer, Trust};
 use pintle_value::image::Reference;
 use pintle_value::{Str, Value, json, yaml};
@@ -70,8 +70,8 @@ impl Suite {
     /// `ok`, or why not.
     fn ask(&self, digest: &str, predicate: Option<&str>, signer: Signer) -> String {
         let image = Reference::parse(&format!("{}/app@{digest}", self.server.host), "").unwrap();
-        let subject = predicate.map_or(Subject::Image(image.clone()), |kind| {
-            Subject::Statements(image, kind.into())
+        let subject = predicate.map_or(SignedArtifact::Image(image.clone()), |kind| {
+            SignedArtifact::Statements(image, kind.into())
         });
         let verification = Verification {
             subject,

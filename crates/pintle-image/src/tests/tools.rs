@@ -14,14 +14,14 @@ use super::world::{Cluster, RUNTIME, SIGNED, attestor, by_key, rule, validating}
 use crate::{Environment, Layer, Options};
 
 /// A registry, and a home for the tools.
-struct Workshop {
+struct ToolEnvironment {
     home: tempfile::TempDir,
     /// Those of the registry, of Vault, and of a proxy that is not there, so that no tool can leave the machine.
     ports: [Port; 3],
     servers: Vec<Child>,
 }
 
-impl Drop for Workshop {
+impl Drop for ToolEnvironment {
     fn drop(&mut self) {
         self.servers
             .iter_mut()
@@ -29,7 +29,7 @@ impl Drop for Workshop {
     }
 }
 
-impl Workshop {
+impl ToolEnvironment {
     fn open() -> Self {
         let mut workshop = Self {
             home: tempfile::tempdir().unwrap(),
@@ -133,7 +133,7 @@ impl Workshop {
 
 fn signs_and_attests(cosign: Program, offline: &str) {
     let appends = matches!(cosign, Program::Cosign2);
-    let workshop = Workshop::open();
+    let workshop = ToolEnvironment::open();
     let cosign = cosign.locate().unwrap();
     let (image, pinned) = workshop.push("1");
     let (unsigned, _) = workshop.push("2");
@@ -221,7 +221,7 @@ fn cosign_3_signs_with_bundles() {
 
 #[test]
 fn vault_holds_the_key_and_another_repository_the_signature() {
-    let mut workshop = Workshop::open();
+    let mut workshop = ToolEnvironment::open();
     let cosign = Program::Cosign2.locate().unwrap();
     workshop.serve(
         Program::Vault,
@@ -297,7 +297,7 @@ fn notation_signs_with_both_envelopes() {
     let path = std::env::var_os("PATH").unwrap_or_default();
     let mut candidates = std::env::split_paths(&path).map(|folder| folder.join("notation"));
     let notation: PathBuf = candidates.find(|file| file.is_file()).expect("notation is on PATH");
-    let workshop = Workshop::open();
+    let workshop = ToolEnvironment::open();
     ["other", "shop"]
         .iter()
         .for_each(|name| workshop.run(&notation, &format!("cert generate-test --default {name}")));

@@ -94,7 +94,8 @@ pub(crate) const FUNCTIONS: &[Function] = &[
 ];
 
 fn find(args: &Arguments, find: fn(&str, &str) -> Option<usize>) -> Value {
-    let (text, part) = (args.text(0), args.text(1));
+    let text = args.text(0);
+    let part = args.text(1);
     let start = args.number(2) as usize;
     let end = args
         .value(3)
@@ -118,7 +119,8 @@ fn from_items(args: &Arguments) -> Result<Value, Error> {
 }
 
 fn group_by(args: &Arguments) -> Result<Value, Error> {
-    let (items, mut groups) = (args.deep(0)?.items(), Object::new());
+    let items = args.deep(0)?.items();
+    let mut groups = Object::new();
     for (key, item) in args.apply(1, items)?.iter().zip(items) {
         let key = key
             .as_str()
@@ -139,7 +141,8 @@ fn padding(args: &Arguments) -> Result<String, Error> {
 }
 
 fn trimmed(args: &Arguments) -> impl Fn(char) -> bool {
-    let (is_default, is_given) = (args.text(1).is_empty(), text::one_of(args.text(1)));
+    let is_default = args.text(1).is_empty();
+    let is_given = text::one_of(args.text(1));
     move |c| if is_default { c.is_whitespace() } else { is_given(c) }
 }
 

@@ -30,7 +30,9 @@ pub(super) fn by_key(object: &Value) -> impl Iterator<Item = (&Str, &Value)> {
 }
 
 fn items(args: &Arguments) -> Result<Value, Error> {
-    let (source, key_name, value_name) = (args.deep(0)?, Str::from(args.text(1)), Str::from(args.text(2)));
+    let source = args.deep(0)?;
+    let key_name = Str::from(args.text(1));
+    let value_name = Str::from(args.text(2));
     let count = source.items().len() + source.entries().len();
     args.budget()
         .allocate(count.saturating_mul(4 * size_of::<Value>() + key_name.len() + value_name.len()))?;

@@ -88,7 +88,9 @@ fn regex(args: &Arguments) -> Result<Arc<Regex>, Error> {
 }
 
 fn replace(args: &Arguments, replace: fn(&Regex, &str, &str) -> Value) -> Result<Value, Error> {
-    let (regex, text, replacement) = (regex(args)?, args.scalar(1), args.scalar(2));
+    let regex = regex(args)?;
+    let text = args.scalar(1);
+    let replacement = args.scalar(2);
     args.budget().allocate(regex.replacement_bound(&text, &replacement))?;
     Ok(replace(&regex, &text, &replacement))
 }

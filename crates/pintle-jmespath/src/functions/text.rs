@@ -106,7 +106,9 @@ fn random(args: &Arguments) -> Result<Value, Error> {
 }
 
 pub(super) fn replace(args: &Arguments) -> Result<Value, Error> {
-    let (text, old, new) = (args.text(0), args.text(1), args.text(2));
+    let text = args.text(0);
+    let old = args.text(1);
+    let new = args.text(2);
     let limit = args
         .value(3)
         .as_f64()
@@ -119,7 +121,8 @@ pub(super) fn replace(args: &Arguments) -> Result<Value, Error> {
 
 /// Splits at every separator, or as many times as a third argument says.
 pub(super) fn split(args: &Arguments) -> Result<Value, Error> {
-    let (text, separator) = (args.text(0), args.text(1));
+    let text = args.text(0);
+    let separator = args.text(1);
     let limit = args.value(2).as_f64().map_or(usize::MAX, |limit| limit as usize);
     args.budget().allocate_items(text.matches(separator).count())?;
     Ok(match separator {

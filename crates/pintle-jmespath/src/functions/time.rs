@@ -22,7 +22,9 @@ pub(super) const FUNCTIONS: &[Function] = &[
         .doc("Whether the first time is before the second.")
         .example("time_before('2030-05-01T10:00:00Z', '2030-05-01T10:00:00Z')", "false"),
     Function::new("time_between", &[STRING, STRING, STRING], BOOLEAN, |args| {
-        let (time, start, end) = (instant(args, 0)?, instant(args, 1)?, instant(args, 2)?);
+let time = instant(args, 0)?;
+let start = instant(args, 1)?;
+let end = instant(args, 2)?;
         Ok((start < time && time < end).into())
     })
     .doc("Whether the first time is after the second and before the third.")
@@ -74,7 +76,8 @@ fn show(value: impl ToString) -> Value {
 }
 
 fn time_parse(args: &Arguments) -> Result<Value, Error> {
-    let (layout, text) = (args.text(0), args.text(1));
+    let layout = args.text(0);
+    let text = args.text(1);
     if layout.parse::<i64>().is_ok() {
         let seconds = args.check(text.parse())?;
         return Ok(show(Time::utc(args.check(Timestamp::from_second(seconds))?)));

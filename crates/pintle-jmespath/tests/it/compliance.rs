@@ -29,7 +29,8 @@ fn public_suite_every_case_passes() {
         .join("jmespath")
         .read_dir()
         .unwrap();
-    let (mut count, mut failures) = (0, Vec::new());
+    let mut count = 0;
+    let mut failures = Vec::new();
     for file in files {
         for group in json::parse(std::fs::read(file.unwrap().path()).unwrap())
             .unwrap()

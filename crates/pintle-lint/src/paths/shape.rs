@@ -53,9 +53,11 @@ impl Shape {
             .all()
             .filter(|api| name.is_some_and(|name| *name == api.kind || *name == api.plural))
         {
-            let defined = types
-                .schema(&api.gvk())
-                .filter(|_| pattern.version.matches(&api.version));
+            let defined = if pattern.version.matches(&api.version) {
+                types.schema(&api.gvk())
+            } else {
+                None
+            };
             let versions = defined
                 .map(|schema| with_header(from_open_api(&schema)))
                 .into_iter()

@@ -5,7 +5,7 @@ use pintle_api::admission_policy::{BindingSpec, MutatingSpec, ParamKind, Validat
 use pintle_value::{Path, Value};
 
 use super::compiler::Compiler;
-use super::constraints::{self, Subject};
+use super::constraints::{self, MatchInput};
 use super::{Body, Mutations, Params, Program, environment, kyverno, spec_path, validating};
 use crate::matcher::Matcher;
 use crate::{Action, Detail, Family, Policy, Reads, Rule};
@@ -37,7 +37,7 @@ pub(super) fn compile(policy: &mut Policy, bindings: &[Value]) {
 }
 
 fn define(family: Family, source: &Value, detail: Detail, problems: &mut Problems) -> Definition {
-    let matcher = constraints::required(source, Subject::Request, detail, problems);
+    let matcher = constraints::required(source, MatchInput::Request, detail, problems);
     let env = environment::kubernetes(family, !source["paramKind"].is_null());
     let mut compiler = Compiler::new(env, spec_path(), detail, problems);
     let (program, param_kind) = if family == Family::MutatingAdmission {
@@ -74,7 +74,9 @@ fn reads_items(spec: &Value) -> bool {
 
 /// `binding` is null if there is none. Its faults become the policy's.
 fn bind(policy: &mut Policy, definition: &Definition, binding: &Value) -> Rule {
-    let (source, at, mut problems) = (&binding["spec"], spec_path(), Problems::default());
+    let source = &binding["spec"];
+    let at = spec_path();
+    let mut problems = Problems::default();
     let mut spec = BindingSpec::default();
     let mut program = definition.program.clone();
     if !binding.is_null() {
@@ -86,9 +88,16 @@ fn bind(policy: &mut Policy, definition: &Definition, binding: &Value) -> Rule {
         };
         program.properties.push((property.into(), binding.name().into()));
     }
-    let (resources, resources_at) = (&source["matchResources"], at.key("matchResources"));
-    // Places are those of the policy's own document.
-    let narrowed = constraints::compile(resources, Subject::Request, &resources_at, Detail::Lean, &mut problems);
+    let resources = &source["matchResources"];
+    let resources_at = at.key("matchResources");
+    // A trace points only into the policy's own document, so the binding is compiled without source paths.
+    let narrowed = constraints::compile(
+        resources,
+        MatchInput::Request,
+        &resources_at,
+        Detail::Lean,
+        &mut problems,
+    );
     let params = definition.param_kind.as_ref().zip(spec.param_ref.as_ref());
     program.params = params.map(|(kind, params)| Params::compile(kind, params, &at.key("paramRef"), &mut problems));
     // The API server binds each object by itself, but Kyverno binds them as a list, and users' tests rely on that.
@@ -107,17 +116,16 @@ fn bind(policy: &mut Policy, definition: &Definition, binding: &Value) -> Rule {
         },
         _ => validating::action(&spec.validation_actions),
     };
+    let mut reads = definition.reads;
+    if program.params.is_some() {
+        reads |= Reads::OUTSIDE;
+    }
     Rule {
         name: policy.id.name.clone(),
         derived: false,
         matcher: Matcher::All(vec![definition.matcher.clone(), narrowed]),
         action,
-        reads: definition.reads
-            | if program.params.is_some() {
-                Reads::OUTSIDE
-            } else {
-                Reads::empty()
-            },
+        reads,
         program: crate::Program::Cel(Box::new(program)),
     }
 }

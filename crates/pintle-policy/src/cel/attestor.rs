@@ -102,10 +102,8 @@ fn cosign<E>(source: &Cosign, compute: &mut Compute<'_, E>) -> Result<Signer, E>
         },
         _ => Root::Installed,
     };
-    let (logs, place) = (
-        source.ctlog.clone().unwrap_or_default(),
-        source.source.clone().unwrap_or_default(),
-    );
+    let logs = source.ctlog.clone().unwrap_or_default();
+    let signature_source = source.source.clone().unwrap_or_default();
     Ok(Signer {
         proof: proof(source, &at, compute)?,
         trust: Trust {
@@ -118,8 +116,8 @@ fn cosign<E>(source: &Cosign, compute: &mut Compute<'_, E>) -> Result<Signer, E>
             timestamp_chain: logs.tsa_cert_chain,
         },
         annotations: source.annotations.clone(),
-        repository: place.repository,
-        tag_prefix: place.tag_prefix,
+        repository: signature_source.repository,
+        tag_prefix: signature_source.tag_prefix,
         any_bundle: true,
     })
 }
@@ -152,7 +150,8 @@ fn proof<E>(source: &Cosign, at: &Path, compute: &mut Compute<'_, E>) -> Result<
         let subject = either(&written.subject, &written.subject_expression, field, compute)?;
         // A subject that was computed as empty must match nobody, where one that is not given matches all.
         if written.subject_expression.is_empty() || !subject.is_empty() {
-            let (subject_regex, issuer_regex) = (written.subject_reg_exp, written.issuer_reg_exp);
+            let subject_regex = written.subject_reg_exp;
+            let issuer_regex = written.issuer_reg_exp;
             identities.push(Identity {
                 subject,
                 subject_regex,

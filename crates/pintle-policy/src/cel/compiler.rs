@@ -35,7 +35,7 @@ impl<'a> Compiler<'a> {
 
     /// Compiles an expression that must be of one of the `expected` types, without reporting.
     pub(super) fn attempt(&mut self, path: &Path, source: &str, expected: &[Type]) -> Result<Expression, CompileError> {
-        self.env.watch(self.detail.place(path).path());
+        self.env.watch(self.detail.source_path(path).path());
         let expression = self.env.compile_as(source, expected)?;
         self.reads |= environment::reads(&expression);
         self.calls |= expression.reads();
@@ -65,7 +65,7 @@ impl<'a> Compiler<'a> {
     pub(super) fn variables(&mut self, variables: &[NamedExpression]) {
         for (index, NamedExpression { name, expression }) in variables.iter().enumerate() {
             let path = self.at.key("variables").index(index).key("expression");
-            self.env.watch(self.detail.place(&path).path());
+            self.env.watch(self.detail.source_path(&path).path());
             let compiled = self
                 .env
                 .compile(expression)
@@ -103,7 +103,8 @@ impl<'a> Compiler<'a> {
             let expression = this.expression(&path.key("expression"), &validation.expression, &[Type::Bool]);
             let message_expression = present(&validation.message_expression)
                 .and_then(|source| this.expression(&path.key("messageExpression"), &source, &[Type::String]));
-            let (message, reason) = (validation.message.clone(), present(&validation.reason));
+            let message = validation.message.clone();
+            let reason = present(&validation.reason);
             Some(Validation {
                 expression: expression?,
                 message,

@@ -11,16 +11,16 @@ const MAX_TYPES: usize = 10_000;
 
 /// What is being matched.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Subject {
+pub(super) enum MatchInput {
     Request,
-    /// An object at rest, to which `operations` and subresources mean nothing.
+    /// A stored object, to which `operations` and subresources mean nothing.
     Stored,
 }
 
 /// Constraints without `resourceRules` match every type.
 pub(super) fn compile(
     constraints: &Value,
-    subject: Subject,
+    input: MatchInput,
     at: &Path,
     detail: Detail,
     problems: &mut Problems,
@@ -34,7 +34,7 @@ pub(super) fn compile(
         };
         let rules = rules.iter().enumerate().map(|(index, entry)| {
             let at = at.key(field).index(index);
-            detail.placed(rule(entry, subject, &at, problems), &at)
+            detail.with_source_path(rule(entry, input, &at, problems), &at)
         });
         match (rules.collect::<Vec<_>>(), excluded) {
             (rules, _) if rules.is_empty() => {}
@@ -53,12 +53,13 @@ pub(super) fn compile(
         cluster_scoped: true,
         namespace_itself: true,
     }));
-    detail.placed(joined(clauses, Matcher::All), at)
+    detail.with_source_path(joined(clauses, Matcher::All), at)
 }
 
 /// Like [`compile`], for a policy's own `matchConstraints`, which must name what they match.
-pub(super) fn required(spec: &Value, subject: Subject, detail: Detail, problems: &mut Problems) -> Matcher {
-    let (constraints, at) = (&spec["matchConstraints"], super::spec_path().key("matchConstraints"));
+pub(super) fn required(spec: &Value, input: MatchInput, detail: Detail, problems: &mut Problems) -> Matcher {
+    let constraints = &spec["matchConstraints"];
+    let at = super::spec_path().key("matchConstraints");
     if constraints["resourceRules"].items().is_empty() {
         problems.error(
             &at,
@@ -66,7 +67,7 @@ pub(super) fn required(spec: &Value, subject: Subject, detail: Detail, problems:
         );
         return Matcher::NOTHING;
     }
-    compile(constraints, subject, &at, detail, problems)
+    compile(constraints, input, &at, detail, problems)
 }
 
 /// A list of rules, unless they name too many types.
@@ -83,7 +84,7 @@ fn joined(clauses: Vec<Matcher>, join: fn(Vec<Matcher>) -> Matcher) -> Matcher {
     <[Matcher; 1]>::try_from(clauses).map_or_else(join, |[only]| only)
 }
 
-fn rule(rule: &Value, subject: Subject, at: &Path, problems: &mut Problems) -> Matcher {
+fn rule(rule: &Value, input: MatchInput, at: &Path, problems: &mut Problems) -> Matcher {
     if !matches!(rule["scope"].text(), "" | "*" | "Cluster" | "Namespaced") {
         problems.error(
             &at.key("scope"),
@@ -99,14 +100,18 @@ fn rule(rule: &Value, subject: Subject, at: &Path, problems: &mut Problems) -> M
             Operations::all()
         });
     }
-    if subject == Subject::Stored {
+    if input == MatchInput::Stored {
         operations = Operations::empty();
         types.iter_mut().for_each(|types| types.subresource = Wildcard::new(""));
     }
     let names: Vec<_> = names(rule).into_iter().map(Wildcard::new).collect();
     let mut clauses = vec![Matcher::Types(types)];
-    clauses.extend((!operations.is_empty()).then_some(Matcher::Operations(operations)));
-    clauses.extend((!names.is_empty()).then_some(Matcher::Names(names)));
+    if !operations.is_empty() {
+        clauses.push(Matcher::Operations(operations));
+    }
+    if !names.is_empty() {
+        clauses.push(Matcher::Names(names));
+    }
     joined(clauses, Matcher::All)
 }
 

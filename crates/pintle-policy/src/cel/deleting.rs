@@ -4,13 +4,13 @@ use pintle_api::cel::DeletingSpec;
 use pintle_value::Value;
 
 use super::compiler::Compiler;
-use super::constraints::Subject;
+use super::constraints::MatchInput;
 use super::kyverno::Spec;
 use super::{Body, Program};
 use crate::{Action, Deletion};
 
 impl Spec for DeletingSpec {
-    const SUBJECT: Subject = Subject::Stored;
+    const MATCH_INPUT: MatchInput = MatchInput::Stored;
 
     fn compile(&self, source: &Value, compiler: &mut Compiler<'_>) -> Vec<(Action, Program)> {
         compiler.variables(&self.variables);

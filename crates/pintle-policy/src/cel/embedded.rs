@@ -5,7 +5,7 @@ use pintle_api::admission_policy::NamedExpression;
 use pintle_api::classic::Cel;
 use pintle_value::{Path, Str, Value};
 
-use super::autogen::{self, Moved};
+use super::autogen::{self, TemplateMetadata};
 use super::compiler::Compiler;
 use super::{Body, Params, Program, environment};
 use crate::{Detail, Family, Reads};
@@ -41,12 +41,10 @@ pub(crate) fn compile(
         validation.message = message.clone();
     }
     let program = compiler.program(conditions, Body::Validate(validations), &cel.audit_annotations);
-    let reads = compiler.reads
-        | if params.is_some() {
-            Reads::OUTSIDE
-        } else {
-            Reads::empty()
-        };
+    let mut reads = compiler.reads;
+    if params.is_some() {
+        reads |= Reads::OUTSIDE;
+    }
     (Program { params, ..program }, reads)
 }
 
@@ -61,19 +59,21 @@ pub(crate) fn relocate(rule: &mut Value, template: &[&str]) {
     ];
     for path in expressions {
         autogen::edit(rule, path, &|source| {
-            autogen::relocate(source, template, Moved::Metadata)
+            autogen::relocate(source, template, TemplateMetadata::AllButIdentity)
         });
     }
 }
 
 fn params(cel: &Cel, at: &Path, problems: &mut Problems) -> Option<Params> {
-    let (kind_at, reference_at) = (at.key("paramKind"), at.key("paramRef"));
+    let kind_at = at.key("paramKind");
+    let reference_at = at.key("paramRef");
     let mut require = |missing: bool, path: &Path| {
         if missing {
             problems.error(path, "this field is required");
         }
     };
-    let (kind, reference) = (cel.param_kind.as_ref(), cel.param_ref.as_ref());
+    let kind = cel.param_kind.as_ref();
+    let reference = cel.param_ref.as_ref();
     require(kind.is_none() && reference.is_some(), &kind_at);
     require(reference.is_none() && kind.is_some(), &reference_at);
     let (kind, reference) = kind.zip(reference)?;

@@ -109,7 +109,8 @@ fn with_request(libraries: Libraries) -> Env {
 /// What an expression depends on besides the object.
 pub(super) fn reads(expression: &pintle_cel::Program) -> Reads {
     use pintle_cel::Reads as Calls;
-    let (slots, calls) = (*SLOTS, expression.reads());
+    let slots = *SLOTS;
+    let calls = expression.reads();
     let request_has = |field| expression.uses_field(slots.request, field);
     let in_memory = Calls::GLOBAL_CONTEXT | Calls::CLOCK | Calls::RANDOM | Calls::GENERATOR;
     let flags = [

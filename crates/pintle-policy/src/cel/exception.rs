@@ -20,7 +20,8 @@ pub struct Guard {
 
 /// Fills in an exception from its source.
 pub(crate) fn compile(exception: &mut Exception, detail: Detail) {
-    let (at, problems) = (spec_path(), &mut exception.problems);
+    let at = spec_path();
+    let problems = &mut exception.problems;
     let Some(spec) = pintle_api::parse::<ExceptionSpec>(&exception.source["spec"], &at, problems) else {
         return;
     };

@@ -17,7 +17,8 @@ pub fn undefined_fields(expression: &str, kind: &Gvk, openapi: &Value) -> Vec<(S
     let (Some(root), Ok(tree)) = (root, syntax::parse(expression)) else {
         return Vec::new();
     };
-    let (mut undefined, mut pending) = (Vec::new(), vec![&tree]);
+    let mut undefined = Vec::new();
+    let mut pending = vec![&tree];
     while let Some(node) = pending.pop() {
         // A name with two underscores may be the escaped form of another.
         if let Kind::Select { operand, field, .. } = &node.kind

@@ -32,7 +32,7 @@ impl Spec for GeneratingSpec {
             skip_own_requests: evaluation.skip_background_requests(),
             ..Generation::default()
         };
-        foresee(self, &mut generation);
+        note_targets_and_sources(self, &mut generation);
         vec![(
             Action::Generate(generation),
             compiler.program(conditions, body, &self.audit_annotations),
@@ -57,13 +57,13 @@ fn generator(compiler: &mut Compiler<'_>, path: &Path, entry: &api::Generation) 
 
 /// Notes the types that the policy spells out, and the look-ups whose results it may clone, so that both can be
 /// watched before anything has been generated.
-fn foresee(spec: &GeneratingSpec, generation: &mut Generation) {
+fn note_targets_and_sources(spec: &GeneratingSpec, generation: &mut Generation) {
     let variables = spec.variables.iter().map(|variable| &variable.expression);
     let sources = variables.chain(spec.generate.iter().map(|entry| &entry.expression));
     let trees: Vec<_> = sources.filter_map(|source| syntax::parse(source).ok()).collect();
     let mut pending: Vec<&Expr> = trees.iter().collect();
     while let Some(node) = pending.pop() {
-        match spelled_type(node) {
+        match literal_type(node) {
             // An object within an object, such as an owner reference, is not generated.
             Some(types) => generation.targets.push(types),
             None => pending.extend(node.children()),
@@ -85,16 +85,13 @@ fn foresee(spec: &GeneratingSpec, generation: &mut Generation) {
 }
 
 /// The type of a map literal that has a fixed `apiVersion` and `kind`.
-fn spelled_type(node: &Expr) -> Option<TypePattern> {
+fn literal_type(node: &Expr) -> Option<TypePattern> {
     let Kind::Map(entries) = &node.kind else { return None };
     let field = |name| {
-        text(
-            &entries
-                .iter()
-                .find(|(key, _)| text(key).is_some_and(|key| key == name))?
-                .1
-                .value,
-        )
+        let (_, entry) = entries
+            .iter()
+            .find(|(key, _)| text(key).is_some_and(|key| key == name))?;
+        text(&entry.value)
     };
     Some(TypePattern::kind(field("apiVersion")?, field("kind")?))
 }

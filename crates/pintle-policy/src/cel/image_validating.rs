@@ -9,8 +9,8 @@ use pintle_value::{Path, Str, Value};
 
 use super::attestor::Attestor;
 use super::compiler::Compiler;
-use super::kyverno::{Extension, Spec};
-use super::{Body, Moved, Program, Validation, validating};
+use super::kyverno::{AutogenSettings, Spec};
+use super::{Body, Program, TemplateMetadata, Validation, validating};
 use crate::glob::{self, Slashes};
 use crate::signing::Access;
 use crate::{Action, Reads};
@@ -97,11 +97,11 @@ impl Spec for ImageValidatingSpec {
         )]
     }
 
-    fn autogen(&self) -> Option<Extension> {
+    fn autogen(&self) -> Option<AutogenSettings> {
         let mut expressions = validating::EXPRESSIONS.to_vec();
         expressions.push(&["images", "expression"]);
-        Some(Extension {
-            moved: Moved::Metadata,
+        Some(AutogenSettings {
+            template_metadata: TemplateMetadata::AllButIdentity,
             expressions,
             takes_custom_workloads: true,
         })

@@ -7,29 +7,29 @@ use pintle_api::Problems;
 use pintle_value::{Str, Value};
 use serde::de::DeserializeOwned;
 
-use super::autogen::{self, Moved, Templates};
+use super::autogen::{self, TemplateMetadata, Templates};
 use super::compiler::Compiler;
-use super::constraints::{self, Subject};
+use super::constraints::{self, MatchInput};
 use super::{Program, WebhookConstraints, environment, spec_path, webhook};
 use crate::matcher::{Matcher, Payload};
 use crate::{Action, Detail, FailurePolicy, Family, Id, Policy, Reads, Rule, Settings};
 
 /// The part of compiling that is particular to one kind.
 pub(super) trait Spec: DeserializeOwned + Default {
-    const SUBJECT: Subject = Subject::Request;
+    const MATCH_INPUT: MatchInput = MatchInput::Request;
 
-    /// The rules' work. The actions must be right even if expressions have faults.
+    /// The action and the program of each rule. The actions must be right even if expressions have faults.
     fn compile(&self, source: &Value, compiler: &mut Compiler<'_>) -> Vec<(Action, Program)>;
 
     /// How the policy is extended to Pod controllers, if it can be.
-    fn autogen(&self) -> Option<Extension> {
+    fn autogen(&self) -> Option<AutogenSettings> {
         None
     }
 }
 
-/// Which expressions of a spec follow a Pod into its controller's template.
-pub(super) struct Extension {
-    pub(super) moved: Moved,
+/// Which expressions of a spec autogen rewrites for a controller's Pod template.
+pub(super) struct AutogenSettings {
+    pub(super) template_metadata: TemplateMetadata,
     /// Paths from the spec to strings, through lists.
     pub(super) expressions: Vec<&'static [&'static str]>,
     pub(super) takes_custom_workloads: bool,
@@ -51,8 +51,8 @@ pub(super) fn compile<S: Spec>(policy: &mut Policy) {
         return finish(policy, rules);
     };
     let mut all = rules(&policy.id, &spec, &source, None, policy.detail, &mut policy.problems);
-    let extension = spec.autogen();
-    let variants = extension
+    let autogen_settings = spec.autogen();
+    let variants = autogen_settings
         .as_ref()
         .map(|how| autogen::variants(&source, how, &mut policy.problems));
     for variant in variants.iter().flatten() {
@@ -113,7 +113,7 @@ fn rules<S: Spec>(
     let payload = input(id.kind.family, source);
     let matcher = match payload {
         Some(form) => Matcher::Payload(form),
-        None => constraints::required(source, S::SUBJECT, detail, problems),
+        None => constraints::required(source, S::MATCH_INPUT, detail, problems),
     };
     let mut compiler = Compiler::new(environment::kyverno(id.kind, payload), spec_path(), detail, problems);
     let work = spec.compile(source, &mut compiler);

@@ -26,7 +26,7 @@ mod validating;
 mod webhook;
 
 pub use attestor::Attestor;
-use autogen::Moved;
+use autogen::TemplateMetadata;
 pub use autogen::Templates;
 pub use dialect::Dialect;
 pub(crate) use embedded::{compile as compile_embedded, relocate as relocate_embedded};

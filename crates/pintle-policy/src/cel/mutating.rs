@@ -6,11 +6,11 @@ use pintle_cel::{Program as Expression, Type};
 use pintle_value::{Value, Wildcard};
 
 use super::compiler::{Compiler, present};
-use super::constraints::{self, Subject};
-use super::kyverno::{self, Extension, Spec};
-use super::{Body, Moved, Mutations, Program, TargetRule, Targets};
+use super::constraints::{self, MatchInput};
+use super::kyverno::{self, AutogenSettings, Spec};
+use super::{Body, Mutations, Program, TargetRule, Targets, TemplateMetadata};
 use crate::matcher::{Payload, Selector, TypePattern};
-use crate::{Action, Detail, Retrofit};
+use crate::{Action, Detail, ExistingMutation};
 
 impl Spec for MutatingSpec {
     fn compile(&self, source: &Value, compiler: &mut Compiler<'_>) -> Vec<(Action, Program)> {
@@ -46,19 +46,19 @@ impl Spec for MutatingSpec {
             ));
         }
         if existing {
-            let retrofit = Retrofit {
+            let mutation = ExistingMutation {
                 on_policy_update: true,
                 always_periodic: true,
                 skip_own_requests: evaluation.skip_background_requests(),
                 targets: targets.rules.iter().map(written).collect(),
             };
             let body = Body::MutateExisting(mutations, Box::new(targets));
-            work.push((Action::MutateExisting(retrofit), Program { body, ..program }));
+            work.push((Action::MutateExisting(mutation), Program { body, ..program }));
         }
         work
     }
 
-    fn autogen(&self) -> Option<Extension> {
+    fn autogen(&self) -> Option<AutogenSettings> {
         let mut expressions: Vec<&[&str]> = vec![
             &["matchConditions", "expression"],
             &["mutations", "applyConfiguration", "expression"],
@@ -68,8 +68,8 @@ impl Spec for MutatingSpec {
         if self.mutations.iter().all(|mutation| mutation.json_patch.is_none()) {
             expressions.push(&["variables", "expression"]);
         }
-        (!names_targets(self)).then_some(Extension {
-            moved: Moved::LabelsAndAnnotations,
+        (!names_targets(self)).then_some(AutogenSettings {
+            template_metadata: TemplateMetadata::LabelsAndAnnotations,
             expressions,
             takes_custom_workloads: false,
         })
@@ -78,7 +78,8 @@ impl Spec for MutatingSpec {
 
 /// A JSON document is not in a cluster, so what needs one cannot be done for it.
 fn check_json_mode(spec: &MutatingSpec, compiler: &mut Compiler<'_>) {
-    let (at, autogen) = (&compiler.at, &spec.autogen);
+    let at = &compiler.at;
+    let autogen = &spec.autogen;
     let names_controllers = |it: &PodControllers| it.enabled() && it.controllers.iter().flatten().next().is_some();
     let unsupported = [
         (at.key("targetMatchConstraints"), names_targets(spec)),
@@ -129,14 +130,15 @@ fn targets(spec: &MutatingSpec, source: &Value, conditions: &[Expression], compi
     } else {
         "targetMatchConstraints"
     };
-    let (constraints, at) = (&source[field], compiler.at.key(field));
+    let constraints = &source[field];
+    let at = compiler.at.key(field);
     let mut repeated = Problems::default();
     let problems = if implicit {
         &mut repeated
     } else {
         &mut *compiler.problems
     };
-    let matcher = constraints::compile(constraints, Subject::Stored, &at, Detail::Lean, problems);
+    let matcher = constraints::compile(constraints, MatchInput::Stored, &at, Detail::Lean, problems);
     let expression = (spec
         .target_match_constraints
         .as_ref()

@@ -21,7 +21,7 @@ pub struct Params {
 }
 
 impl Params {
-    /// `at` is the place of the `paramRef`.
+    /// `at` is the path of the `paramRef`.
     pub(super) fn compile(kind: &ParamKind, reference: &ParamRef, at: &Path, problems: &mut Problems) -> Self {
         if reference.name.is_empty() == reference.selector.is_none() {
             problems.error(at, "exactly one of name and selector must be set");

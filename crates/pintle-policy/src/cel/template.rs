@@ -6,7 +6,8 @@ use pintle_value::{Path, Str, Value, yaml};
 
 use super::compiler::Compiler;
 
-/// A document with holes. Results go into the parsed tree, never into YAML text, so they cannot change its shape.
+/// A document with placeholders. Results go into the parsed tree, never into YAML text, so they cannot change its
+/// shape.
 #[derive(Clone, Debug)]
 pub enum Template {
     Fixed(Value),
@@ -96,11 +97,15 @@ impl Reader<'_, '_> {
                 self.fault(text, "a placeholder is not closed with ))");
                 break;
             };
-            pieces.extend((!before.is_empty()).then(|| Piece::Literal(before.into())));
+            if !before.is_empty() {
+                pieces.push(Piece::Literal(before.into()));
+            }
             pieces.extend(self.placeholder(source).map(Piece::Placeholder));
             rest = after;
         }
-        pieces.extend((!rest.is_empty()).then(|| Piece::Literal(rest.into())));
+        if !rest.is_empty() {
+            pieces.push(Piece::Literal(rest.into()));
+        }
         match pieces.as_slice() {
             [Piece::Placeholder(whole)] => Template::Splice(whole.clone()),
             _ => Template::Text(pieces),
@@ -116,14 +121,15 @@ impl Reader<'_, '_> {
     }
 
     fn fault(&mut self, near: &str, message: &str) {
-        let start = self.text.find(near).filter(|_| !near.is_empty());
+        let start = if near.is_empty() { None } else { self.text.find(near) };
         self.compiler.problems.error(&self.path, message).span = start.map(|start| start..start + near.len());
     }
 }
 
 /// Splits the text after `((` at the `))` that is outside the expression's own parentheses and strings.
 fn split_placeholder(text: &str) -> Option<(&str, &str)> {
-    let (mut depth, mut quote) = (0_usize, None);
+    let mut depth = 0_usize;
+    let mut quote = None;
     let mut characters = text.char_indices();
     while let Some((index, character)) = characters.next() {
         match (character, quote) {

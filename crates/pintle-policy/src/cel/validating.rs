@@ -6,8 +6,8 @@ use pintle_cel::Type;
 use pintle_value::Value;
 
 use super::compiler::Compiler;
-use super::kyverno::{self, Extension, Spec};
-use super::{Body, Moved, Program};
+use super::kyverno::{self, AutogenSettings, Spec};
+use super::{Body, Program, TemplateMetadata};
 use crate::matcher::Payload;
 use crate::{Action, Actions, Enforcement};
 
@@ -40,9 +40,9 @@ impl Spec for ValidatingSpec {
         )]
     }
 
-    fn autogen(&self) -> Option<Extension> {
-        Some(Extension {
-            moved: Moved::Metadata,
+    fn autogen(&self) -> Option<AutogenSettings> {
+        Some(AutogenSettings {
+            template_metadata: TemplateMetadata::AllButIdentity,
             expressions: EXPRESSIONS.into(),
             takes_custom_workloads: true,
         })

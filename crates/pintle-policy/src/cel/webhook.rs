@@ -11,7 +11,7 @@ use crate::Family;
 /// With variants, each condition is asked only of the kinds that it was written or rewritten for.
 pub(super) fn conditions(spec: &Value, variants: &[Variant]) -> Vec<Value> {
     if variants.is_empty() {
-        return portable(spec).cloned().collect();
+        return webhook_compatible(spec).cloned().collect();
     }
     // A delete has no `object` whose kind could be asked, and the error would refuse it.
     let operations = spec["matchConstraints"]["resourceRules"][0]["operations"].items();
@@ -38,7 +38,7 @@ pub(super) fn conditions(spec: &Value, variants: &[Variant]) -> Vec<Value> {
 }
 
 /// The conditions that use neither Kyverno's libraries, nor variables, nor the Namespace, which webhooks are not given.
-fn portable(spec: &Value) -> impl Iterator<Item = &Value> {
+fn webhook_compatible(spec: &Value) -> impl Iterator<Item = &Value> {
     let env = environment::kubernetes(Family::ValidatingAdmission, false);
     spec["matchConditions"].items().iter().filter(move |condition| {
         let compiled = env.compile_as(condition["expression"].text(), &[Type::Bool]);
@@ -47,7 +47,7 @@ fn portable(spec: &Value) -> impl Iterator<Item = &Value> {
 }
 
 fn guarded(spec: &Value, prefix: &str, kinds: &str) -> impl Iterator<Item = Value> {
-    portable(spec).map(move |condition| {
+    webhook_compatible(spec).map(move |condition| {
         let name = format!("{prefix}-{}", condition["name"].text());
         let expression = format!("!({kinds}) || {}", parenthesized(condition["expression"].text()));
         Value::object([("name", name), ("expression", expression)])
@@ -76,7 +76,7 @@ pub struct WebhookConstraints {
 }
 
 impl WebhookConstraints {
-    /// A selector that cannot be read is an error of the policy. It selects everything, so that the error is heard.
+    /// A selector that cannot be read is an error of the policy. It selects everything, so that requests get the error.
     pub(super) fn new(spec: &Value, variants: &[Variant]) -> Self {
         let constraints = &spec["matchConstraints"];
         let selector = |key: &str| json::from_value(&constraints[key]).unwrap_or_default();

@@ -7,7 +7,7 @@ use super::{anchor, autogen};
 use crate::{Family, Kind};
 
 /// The parts of `generate` that say how an object is filled and kept, and not which object it is.
-const ADJUSTABLE: [&str; 5] = [
+const MUTABLE_FIELDS: [&str; 5] = [
     "data",
     "foreach",
     "synchronize",
@@ -33,19 +33,21 @@ pub fn check_write(old: &Value, new: &Value) -> Problems {
 
 /// Refuses the older spellings that Kyverno refuses. A policy that is already stored with them keeps working.
 fn check_creation(policy: &Value) -> Problems {
-    let (mut problems, spec, path) = (Problems::default(), &policy["spec"], Path::root().key("spec"));
-    let (rules, retired) = (spec["rules"].items(), "generateExistingOnPolicyUpdate");
+    let mut problems = Problems::default();
+    let spec = &policy["spec"];
+    let path = Path::root().key("spec");
+    let rules = spec["rules"].items();
+    let retired = "generateExistingOnPolicyUpdate";
     if spec.get(retired).is_some() && rules.iter().any(generates) {
         problems
             .error(&path.key(retired), "a new policy may not use this deprecated field")
             .hint("use `generate.generateExisting` in each rule");
     }
-    for (index, mutate) in rules
-        .iter()
-        .map(|rule| &rule["mutate"])
-        .enumerate()
-        .filter(|(_, mutate)| mutate.entries().len() > 0)
-    {
+    for (index, rule) in rules.iter().enumerate() {
+        let mutate = &rule["mutate"];
+        if mutate.entries().len() == 0 {
+            continue;
+        }
         let switch = [mutate, spec]
             .into_iter()
             .find_map(|holder| holder["mutateExistingOnPolicyUpdate"].as_bool());
@@ -76,11 +78,10 @@ fn check_subresources(rule: &Value, path: &Path, problems: &mut Problems) {
                 .try_fold(shape, |shape, name| anchor::member(shape, name))
                 .is_some()
         };
-        if shapes.clone().any(has_field)
-            && !kinds
-                .iter()
-                .any(|kind| kind.text().to_lowercase().contains(subresource))
-        {
+        let matches_subresource = kinds
+            .iter()
+            .any(|kind| kind.text().to_lowercase().contains(subresource));
+        if shapes.clone().any(has_field) && !matches_subresource {
             let field = field.last().unwrap_or(&subresource);
             problems.warning(
                 path,
@@ -93,20 +94,21 @@ fn check_subresources(rule: &Value, path: &Path, problems: &mut Problems) {
 }
 
 pub(super) fn generates(rule: &Value) -> bool {
-    !pruned(&rule["generate"]).is_null()
+    !without_empty_maps(&rule["generate"]).is_null()
 }
 
-/// What a generate rule made is tied to its name and triggers, so these may not change while it makes the same objects.
-/// A rule that now makes other objects, or is gone, gets a warning.
+/// Generated resources are tied to their rule's name and triggers, so these may not change while the rule generates the
+/// same resources. If it now generates others, or has been removed, that is only a warning.
 fn check_edit(old: &Value, new: &Value) -> Problems {
     let mut problems = Problems::default();
     let path = Path::root().key("spec").key("rules");
     let (old, new) = (old["spec"]["rules"].items(), new["spec"]["rules"].items());
     let generating = old.iter().filter(|rule| generates(rule));
-    if generating.clone().any(|before| {
+    let is_still_generated = |before: &Value| {
         new.iter()
-            .all(|after| !generates(after) || product(after) != product(before))
-    }) {
+            .any(|after| generates(after) && target_fields(after) == target_fields(before))
+    };
+    if !generating.clone().all(is_still_generated) {
         let message = "no synchronization will be performed to the old target resource upon policy updates: \
                        changes in the generate rule pattern could result in stale targets";
         problems.warning(&Path::root(), message);
@@ -128,12 +130,14 @@ fn check_edit(old: &Value, new: &Value) -> Problems {
                 .hint(hint);
             continue;
         };
-        let is_fixed = |key: &str| key != "generate" && (key != "match" || synchronizes);
+        let is_immutable = |key: &str| key != "generate" && (key != "match" || synchronizes);
         let keys = before
             .entries()
             .chain(after.entries().filter(|(key, _)| before.get(key).is_none()))
             .map(|(key, _)| key);
-        for key in keys.filter(|key| is_fixed(key) && pruned(&before[key.as_str()]) != pruned(&after[key.as_str()])) {
+        for key in keys.filter(|key| {
+            is_immutable(key) && without_empty_maps(&before[key.as_str()]) != without_empty_maps(&after[key.as_str()])
+        }) {
             problems.error(&path.index(index).key(key.clone()), message).hint(hint);
         }
     }
@@ -141,23 +145,23 @@ fn check_edit(old: &Value, new: &Value) -> Problems {
 }
 
 /// The fields of `generate` that say which objects it makes.
-fn product(rule: &Value) -> Value {
-    pruned(&Value::object(
+fn target_fields(rule: &Value) -> Value {
+    without_empty_maps(&Value::object(
         rule["generate"]
             .entries()
-            .filter(|(key, _)| !ADJUSTABLE.contains(&key.as_str()))
+            .filter(|(key, _)| !MUTABLE_FIELDS.contains(&key.as_str()))
             .map(|(key, value)| (key.clone(), value)),
     ))
 }
 
 /// The value without empty maps, which some clients add and others drop.
-fn pruned(value: &Value) -> Value {
+fn without_empty_maps(value: &Value) -> Value {
     match value {
-        Value::Array(items) => Value::array(items.iter().map(pruned)),
+        Value::Array(items) => Value::array(items.iter().map(without_empty_maps)),
         Value::Object(members) => {
             let kept: Object = members
                 .iter()
-                .map(|(key, member)| (key.clone(), pruned(member)))
+                .map(|(key, member)| (key.clone(), without_empty_maps(member)))
                 .filter(|(_, member)| !member.is_null())
                 .collect();
             if kept.is_empty() { Value::Null } else { kept.into() }

@@ -30,14 +30,14 @@ pub enum Member {
 
 /// What holds for each attestor of one check, unless it says otherwise.
 #[derive(Default)]
-pub(super) struct Shared {
+pub(super) struct AttestorDefaults {
     pub(super) format: Option<SignatureType>,
     pub(super) repository: Str,
     pub(super) annotations: StrMap,
     pub(super) roots: Str,
 }
 
-impl Shared {
+impl AttestorDefaults {
     pub(super) fn quorums(&self, sets: &[AttestorSet]) -> Vec<Quorum> {
         sets.iter().map(|set| self.quorum(set)).collect()
     }
@@ -56,22 +56,22 @@ impl Shared {
 
     /// An entry with several keys stands for one member each.
     fn members(&self, entry: &Attestor) -> Vec<Member> {
+        let annotations = if entry.annotations.is_empty() {
+            &self.annotations
+        } else {
+            &entry.annotations
+        };
+        let repository = if entry.repository.is_empty() {
+            &self.repository
+        } else {
+            &entry.repository
+        };
         let signer = |field, proof, trust| {
             let signer = Signer {
                 proof,
                 trust,
-                annotations: if entry.annotations.is_empty() {
-                    &self.annotations
-                } else {
-                    &entry.annotations
-                }
-                .clone(),
-                repository: if entry.repository.is_empty() {
-                    &self.repository
-                } else {
-                    &entry.repository
-                }
-                .clone(),
+                annotations: annotations.clone(),
+                repository: repository.clone(),
                 tag_prefix: Str::default(),
                 any_bundle: self.format == Some(SignatureType::SigstoreBundle),
             };
@@ -97,7 +97,7 @@ impl Shared {
                     source,
                     hash: hash.clone(),
                 };
-                sources(keys)
+                key_sources(keys)
                     .into_iter()
                     .map(|it| signer(".keys", key(it), trust(&keys.rekor, &keys.ctlog)))
                     .collect()
@@ -122,11 +122,10 @@ impl Shared {
                     issuer_regex: given.issuer_reg_exp.clone(),
                 };
                 let roots = if given.roots.is_empty() {
-                    &self.roots
+                    self.roots.clone()
                 } else {
-                    &given.roots
-                }
-                .clone();
+                    given.roots.clone()
+                };
                 let extensions = given.additional_extensions.clone();
                 let proof = Proof::Keyless {
                     identities: vec![identity],
@@ -136,22 +135,18 @@ impl Shared {
                 vec![signer(".keyless", proof, trust(&given.rekor, &given.ctlog))]
             }
             _ => {
-                let (identities, roots) = (vec![Identity::default()], self.roots.clone());
-                vec![signer(
-                    "",
-                    Proof::Keyless {
-                        identities,
-                        roots,
-                        extensions: StrMap::new(),
-                    },
-                    Trust::default(),
-                )]
+                let proof = Proof::Keyless {
+                    identities: vec![Identity::default()],
+                    roots: self.roots.clone(),
+                    extensions: StrMap::new(),
+                };
+                vec![signer("", proof, Trust::default())]
             }
         }
     }
 }
 
-fn sources(keys: &KeyAttestor) -> Vec<Str> {
+fn key_sources(keys: &KeyAttestor) -> Vec<Str> {
     match &keys.secret {
         _ if keys.public_keys.contains(KEY_END) => keys
             .public_keys
@@ -160,20 +155,14 @@ fn sources(keys: &KeyAttestor) -> Vec<Str> {
             .map(Str::new)
             .collect(),
         Some(secret) if keys.public_keys.is_empty() => vec![format_str!("k8s://{}/{}", secret.namespace, secret.name)],
-        _ => vec![
-            if keys.public_keys.is_empty() {
-                &keys.kms
-            } else {
-                &keys.public_keys
-            }
-            .trim()
-            .into(),
-        ],
+        _ if keys.public_keys.is_empty() => vec![keys.kms.trim().into()],
+        _ => vec![keys.public_keys.trim().into()],
     }
 }
 
 fn trust(rekor: &Option<Rekor>, ctlog: &Option<CtLog>) -> Trust {
-    let (rekor, ctlog) = (rekor.clone().unwrap_or_default(), ctlog.clone().unwrap_or_default());
+    let rekor = rekor.clone().unwrap_or_default();
+    let ctlog = ctlog.clone().unwrap_or_default();
     Trust {
         ignore_log: rekor.ignore_tlog,
         log_url: rekor.url,
@@ -193,11 +182,11 @@ impl Compiler<'_> {
     }
 
     fn check_set(&mut self, set: &AttestorSet, format: Option<SignatureType>, path: &Path) {
-        let quorum = Shared {
+        let defaults = AttestorDefaults {
             format,
-            ..Shared::default()
-        }
-        .quorum(set);
+            ..AttestorDefaults::default()
+        };
+        let quorum = defaults.quorum(set);
         let may_grow = set
             .entries
             .iter()
@@ -225,7 +214,7 @@ impl Compiler<'_> {
             return;
         };
         let path = path.key(field);
-        let is_open = |text: &str| text.is_empty() || text.contains("{{");
+        let is_empty_or_variable = |text: &str| text.is_empty() || text.contains("{{");
         match entry {
             Attestor {
                 attestor: Some(nested), ..
@@ -241,12 +230,12 @@ impl Compiler<'_> {
                     .error(&path, "an attestor of type Notary must give certificates");
             }
             Attestor { keys: Some(keys), .. } => {
-                if sources(keys).iter().any(|source| source.is_empty()) {
+                if key_sources(keys).iter().any(|source| source.is_empty()) {
                     self.problems
                         .error(&path, "A public key, kms key or secret is required");
                 }
                 for hash in [entry.signature_algorithm(), keys.signature_algorithm()] {
-                    if !is_open(&hash) && !HASHES.contains(&hash.as_str()) {
+                    if !is_empty_or_variable(&hash) && !HASHES.contains(&hash.as_str()) {
                         let message = format!("Invalid signature algorithm provided: {hash}");
                         self.problems
                             .error(&path, message)
@@ -261,7 +250,9 @@ impl Compiler<'_> {
                     ("subjectRegExp", &given.subject_reg_exp),
                     ("issuerRegExp", &given.issuer_reg_exp),
                 ] {
-                    if let (false, Err(error)) = (is_open(source), Regex::new(source)) {
+                    if !is_empty_or_variable(source)
+                        && let Err(error) = Regex::new(source)
+                    {
                         self.problems.error(&path.key(key), error);
                     }
                 }

@@ -25,14 +25,14 @@ const CONTROLLERS: [(&str, &str); 7] = [
 ];
 
 /// Controllers that keep their Pod template in the same place.
-struct Group<'a> {
+struct ControllerGroup<'a> {
     prefix: &'static str,
     template: &'static [&'static str],
     kinds: Vec<&'a str>,
 }
 
 /// A rule for Pod controllers.
-pub(super) struct Derived {
+pub(super) struct DerivedRule {
     /// The position of the rule that it comes from.
     pub(super) index: usize,
     pub(super) written: Value,
@@ -40,7 +40,7 @@ pub(super) struct Derived {
     pub(super) only_for: Option<Matcher>,
 }
 
-pub(super) fn derive(policy: &Value, rules: &[Value]) -> Vec<Derived> {
+pub(super) fn derive(policy: &Value, rules: &[Value]) -> Vec<DerivedRule> {
     let is_controller_or_pod = |kind: &Value| *kind == "Pod" || CONTROLLERS.iter().any(|(name, _)| kind == name);
     let all_kinds = rules
         .iter()
@@ -66,12 +66,12 @@ pub(super) fn derive(policy: &Value, rules: &[Value]) -> Vec<Derived> {
     });
     let (cron_jobs, others) = qualified.partition(|kind| kind.ends_with("/CronJob"));
     let groups = [
-        Group {
+        ControllerGroup {
             prefix: PREFIX,
             template: &["spec", "template"],
             kinds: others,
         },
-        Group {
+        ControllerGroup {
             prefix: "autogen-cronjob-",
             template: &["spec", "jobTemplate", "spec", "template"],
             kinds: cron_jobs,
@@ -83,9 +83,9 @@ pub(super) fn derive(policy: &Value, rules: &[Value]) -> Vec<Derived> {
         .flat_map(|(index, rule)| {
             groups.clone().map(move |group| {
                 let written = group.derive(rule);
-                Derived {
+                DerivedRule {
                     index,
-                    only_for: group.limit(&written),
+                    only_for: group.controller_matcher(&written),
                     written,
                 }
             })
@@ -142,7 +142,7 @@ fn is_for_pods(rule: &Value) -> bool {
         && (excluded.peek().is_none() || excluded.any(is_pod))
 }
 
-impl Group<'_> {
+impl ControllerGroup<'_> {
     fn derive(&self, rule: &Value) -> Value {
         let mut derived = reference::map_strings(rule, &Path::root(), &mut |text, path| {
             let is_expression = match path.steps() {
@@ -152,9 +152,9 @@ impl Group<'_> {
             };
             text.contains("request").then(|| {
                 if is_expression {
-                    self.shift_expression(text)
+                    self.relocate_expression(text)
                 } else {
-                    self.shift_variables(text)
+                    self.relocate_variables(text)
                 }
             })
         });
@@ -164,26 +164,26 @@ impl Group<'_> {
             name.get(..name.floor_char_boundary(MAX_NAME)).unwrap_or_default(),
         );
         for key in ["match", "exclude"] {
-            derived.get_mut(key).into_iter().for_each(|block| self.retarget(block));
+            if let Some(block) = derived.get_mut(key) {
+                self.retarget(block);
+            }
         }
         cel::relocate_embedded(&mut derived, self.template);
-        derived
-            .get_mut("mutate")
-            .into_iter()
-            .for_each(|body| self.nest_shapes(body, true));
+        if let Some(body) = derived.get_mut("mutate") {
+            self.nest_shapes(body, true);
+        }
         if let Some(body) = derived.get_mut("validate") {
             self.nest_shapes(body, true);
             for key in ["object", "oldObject"] {
-                body.get_mut("assert")
-                    .and_then(|tree| tree.get_mut(key))
-                    .into_iter()
-                    .for_each(|shape| self.nest(shape));
+                if let Some(shape) = body.get_mut("assert").and_then(|tree| tree.get_mut(key)) {
+                    self.nest(shape);
+                }
             }
         }
         derived
     }
 
-    fn limit(&self, derived: &Value) -> Option<Matcher> {
+    fn controller_matcher(&self, derived: &Value) -> Option<Matcher> {
         if kinds(&derived["match"]).all(|kind| self.kinds.contains(&kind.text())) {
             return None;
         }
@@ -210,11 +210,13 @@ impl Group<'_> {
 
     /// Moves the patterns and overlays that describe the whole Pod under the template.
     fn nest_shapes(&self, body: &mut Value, is_whole_pod: bool) {
-        body.get_mut("patchStrategicMerge")
-            .into_iter()
-            .for_each(|shape| self.nest(shape));
+        if let Some(overlay) = body.get_mut("patchStrategicMerge") {
+            self.nest(overlay);
+        }
         if is_whole_pod {
-            body.get_mut("pattern").into_iter().for_each(|shape| self.nest(shape));
+            if let Some(pattern) = body.get_mut("pattern") {
+                self.nest(pattern);
+            }
             items_mut(body, "anyPattern").for_each(|shape| self.nest(shape));
         }
         for each in items_mut(body, "foreach") {
@@ -228,28 +230,28 @@ impl Group<'_> {
         shape.set(self.template, inner);
     }
 
-    fn shift_variables(&self, text: &str) -> String {
-        let shifted = braces::pieces(text).into_iter().map(|piece| match piece {
+    fn relocate_variables(&self, text: &str) -> String {
+        let relocated = braces::pieces(text).into_iter().map(|piece| match piece {
             Piece::Text(text) => text.to_owned(),
             Piece::Variable(variable) => {
-                let (open, rest) = variable.written.split_at(variable.indent);
+                let (open, rest) = variable.written.split_at(variable.body_offset);
                 format!(
                     "{open}{}{}",
-                    self.shift_expression(variable.body),
+                    self.relocate_expression(variable.body),
                     rest.get(variable.body.len()..).unwrap_or_default()
                 )
             }
         });
-        shifted.collect()
+        relocated.collect()
     }
 
-    /// Sends paths to the Pod's `spec` and `metadata` through the template. `request."object"` is the documented way
+    /// Inserts the template's path before a Pod's `spec` or `metadata`. `request."object"` is the documented way
     /// to keep a path on the controller.
-    fn shift_expression(&self, expression: &str) -> String {
+    fn relocate_expression(&self, expression: &str) -> String {
         let paths = braces::outline(expression)
             .map(|outline| outline.root_paths())
             .unwrap_or_default();
-        let mut places: Vec<_> = (paths.iter())
+        let mut offsets: Vec<_> = (paths.iter())
             .filter_map(|path| match path.segments.as_slice() {
                 [(root, _), (_, object), (field, span), ..]
                     if root == "request"
@@ -261,12 +263,12 @@ impl Group<'_> {
                 _ => None,
             })
             .collect();
-        places.sort_unstable();
-        let mut shifted = expression.to_owned();
-        for place in places.into_iter().rev() {
-            shifted.insert_str(place, &format!("{}.", self.template.join(".")));
+        offsets.sort_unstable();
+        let mut relocated = expression.to_owned();
+        for offset in offsets.into_iter().rev() {
+            relocated.insert_str(offset, &format!("{}.", self.template.join(".")));
         }
-        self.shift_variables(&shifted)
+        self.relocate_variables(&relocated)
     }
 }
 

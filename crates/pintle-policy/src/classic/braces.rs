@@ -7,7 +7,7 @@ use pintle_jmespath::Expression;
 /// How deep variables may be nested in one another. Past it, the outer braces are text.
 const MAX_NESTING: usize = 16;
 
-/// A run of a string.
+/// One part of a string: plain text, or a variable.
 pub(super) enum Piece<'a> {
     /// Text as it was written, with its escapes.
     Text(&'a str),
@@ -22,13 +22,15 @@ pub(super) struct Variable<'a> {
     /// Where `written` starts in the string.
     pub(super) start: usize,
     /// Where `body` starts in `written`.
-    pub(super) indent: usize,
+    pub(super) body_offset: usize,
 }
 
 /// Splits a string at its outermost variables. Braces that are escaped or never closed are text.
 pub(super) fn pieces(text: &str) -> Vec<Piece<'_>> {
     let slice = |range: Range<usize>| text.get(range).unwrap_or_default();
-    let (mut pieces, mut taken, mut at) = (Vec::new(), 0, 0);
+    let mut pieces = Vec::new();
+    let mut taken = 0;
+    let mut at = 0;
     while let Some(rest) = text.as_bytes().get(at..).filter(|rest| !rest.is_empty()) {
         if rest.starts_with(br"\{{") {
             at += 3;
@@ -39,9 +41,11 @@ pub(super) fn pieces(text: &str) -> Vec<Piece<'_>> {
                 written: slice(at..at + length),
                 body: inner.trim_end(),
                 start: at,
-                indent: length - 2 - inner.len(),
+                body_offset: length - 2 - inner.len(),
             };
-            pieces.extend((taken < at).then(|| Piece::Text(slice(taken..at))));
+            if taken < at {
+                pieces.push(Piece::Text(slice(taken..at)));
+            }
             pieces.push(Piece::Variable(variable));
             at += length;
             taken = at;
@@ -49,13 +53,18 @@ pub(super) fn pieces(text: &str) -> Vec<Piece<'_>> {
             at += 1;
         }
     }
-    pieces.extend((taken < text.len()).then(|| Piece::Text(slice(taken..text.len()))));
+    if taken < text.len() {
+        pieces.push(Piece::Text(slice(taken..text.len())));
+    }
     pieces
 }
 
 /// The length of the variable that the text starts with. Single braces inside it must pair up.
 fn length(text: &[u8], nesting: usize) -> Option<usize> {
-    let mut rest = text.strip_prefix(b"{{").filter(|_| nesting > 0)?;
+    if nesting == 0 {
+        return None;
+    }
+    let mut rest = text.strip_prefix(b"{{")?;
     let mut open = 0_usize;
     loop {
         let step = match rest {
@@ -96,12 +105,11 @@ pub(super) fn outline(expression: &str) -> Option<Expression> {
             .fold(String::new(), |masked, piece| match piece {
                 Piece::Text(text) => masked + text,
                 Piece::Variable(variable) => {
-                    let filler = if is_number(&masked) { "1" } else { "_" };
                     let length = variable.written.len();
-                    let filled = if filler == "1" {
-                        format!("{filler:length$}")
+                    let filled = if is_number(&masked) {
+                        format!("{:length$}", "1")
                     } else {
-                        filler.repeat(length)
+                        "_".repeat(length)
                     };
                     masked + &filled
                 }

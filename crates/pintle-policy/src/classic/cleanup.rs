@@ -13,7 +13,8 @@ use crate::matcher::{Matcher, TypePattern};
 use crate::{Action, Deletion, Policy, Rule, Schedule};
 
 pub(super) fn compile(policy: &mut Policy) {
-    let (path, problems) = (Path::root().key("spec"), &mut policy.problems);
+    let path = Path::root().key("spec");
+    let problems = &mut policy.problems;
     policy.settings.admission = false;
     policy.settings.background = false;
     super::policy::check_name(&policy.id.name, &Path::root().key("metadata").key("name"), problems);
@@ -86,7 +87,7 @@ pub(super) fn compile(policy: &mut Policy) {
             extractors: Box::new([]),
             properties: Box::new([]),
             body: Body::Delete,
-            at: policy.detail.place(&path),
+            at: policy.detail.source_path(&path),
         }))
     };
     let action = Action::Delete(Box::new(Deletion { schedule, propagation }));

@@ -16,33 +16,33 @@ const WHOLE_REQUEST: Reads = Reads::USER
     .union(Reads::OLD_OBJECT);
 
 /// The advice for a rule that needs a request.
-pub(super) const ATTENDED_ONLY: &str = "set spec.background to false";
+pub(super) const DISABLE_BACKGROUND_HINT: &str = "set spec.background to false";
 
 pub(super) struct Compiler<'a> {
     pub(super) problems: &'a mut Problems,
     /// The policy's namespace; empty for a cluster-wide one.
-    pub(super) home: &'a str,
-    /// Whether the rule also runs when no user makes a request.
-    pub(super) unattended: bool,
+    pub(super) policy_namespace: &'a str,
+    /// Whether the rule also runs in background scans, in which no user is known.
+    pub(super) runs_in_background: bool,
     /// Whether there may be variables other than those defined here.
-    pub(super) is_open: bool,
+    pub(super) allows_unknown_variables: bool,
     /// Whether a `namespaceSelector` can match a Namespace, which in a rule it cannot.
     pub(super) selects_namespace_itself: bool,
     pub(super) reads: Reads,
     pub(super) detail: Detail,
     /// The variables that are defined at the place being compiled.
     names: Vec<Str>,
-    /// Those that were defined in parts that have ended.
+    /// The variables of inner scopes that have ended.
     ended: Vec<Str>,
 }
 
 impl<'a> Compiler<'a> {
-    pub(super) fn new(problems: &'a mut Problems, home: &'a str, unattended: bool) -> Self {
+    pub(super) fn new(problems: &'a mut Problems, policy_namespace: &'a str, runs_in_background: bool) -> Self {
         Self {
             problems,
-            home,
-            unattended,
-            is_open: false,
+            policy_namespace,
+            runs_in_background,
+            allows_unknown_variables: false,
             selects_namespace_itself: false,
             reads: Reads::empty(),
             detail: Detail::Lean,
@@ -63,7 +63,7 @@ impl<'a> Compiler<'a> {
         compiled
     }
 
-    /// Compiles text that is filled in inside the parts compiled so far, and so sees what they defined.
+    /// Compiles text that also sees the variables of the inner scopes so far, as a message sees a loop's `element`.
     pub(super) fn with_inner_names<T>(&mut self, compile: impl FnOnce(&mut Self) -> T) -> T {
         self.scoped(|this| {
             this.names.append(&mut this.ended);
@@ -89,7 +89,8 @@ impl<'a> Compiler<'a> {
         None
     }
 
-    /// An expression that takes its shape only from a request may read any part of that request.
+    /// Records what an expression reads. `None` stands for one that is assembled for each request, and may read all of
+    /// it.
     pub(super) fn note_reads(&mut self, expression: Option<&Expression>) {
         self.reads |= expression.map_or(WHOLE_REQUEST, |expression| reads(expression, true));
     }
@@ -97,13 +98,13 @@ impl<'a> Compiler<'a> {
     /// Checks what a `{{ variable }}` refers to. It is `written` at `start` in the string at `path`.
     pub(super) fn check_variable(&mut self, expression: &Expression, written: &str, start: usize, path: &Path) {
         let span = start..start + written.len();
-        if self.unattended && reads(expression, false).contains(Reads::USER) {
+        if self.runs_in_background && reads(expression, false).contains(Reads::USER) {
             self.problems
                 .error(
                     path,
                     format_args!("variable {written} is not allowed in background mode, where no user is known"),
                 )
-                .hint(ATTENDED_ONLY)
+                .hint(DISABLE_BACKGROUND_HINT)
                 .span(span.clone());
         }
         let paths = expression.root_paths();
@@ -117,7 +118,8 @@ impl<'a> Compiler<'a> {
             .map(|(name, _)| name)
             .collect();
 
-        let is_known = |name: &&Str| self.is_open || self.names.contains(name) || braces::is_masked(name);
+        let is_known =
+            |name: &&Str| self.allows_unknown_variables || self.names.contains(name) || braces::is_masked(name);
         let Some(unknown) = roots.iter().find(|name| !is_known(name)) else {
             return;
         };

@@ -6,16 +6,16 @@ use pintle_value::{Path, Step, Value};
 use super::compiler::Compiler;
 use super::scalar::Relation;
 use super::template::{Document, Template};
-use crate::Place;
+use crate::SourcePath;
 
-/// Holds if one of `any` does, or none need to, and all of `all` do.
+/// Holds if every condition of `all` holds and, with `needs_any`, at least one of `any`.
 #[derive(Clone, Debug, Default)]
 pub struct Conditions {
     pub any: Box<[Condition]>,
-    /// Whether one of `any` must hold. As in Kyverno, an empty `any` never holds in a rule, and is overlooked elsewhere.
+    /// Whether one of `any` must hold. As in Kyverno, an empty `any` never holds in a rule, and is ignored elsewhere.
     pub needs_any: bool,
     pub all: Box<[Condition]>,
-    pub at: Place,
+    pub at: SourcePath,
 }
 
 #[derive(Clone, Debug)]
@@ -24,7 +24,7 @@ pub struct Condition {
     pub operator: Operator,
     pub value: Document,
     pub message: Template,
-    pub at: Place,
+    pub at: SourcePath,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -121,7 +121,7 @@ impl Compiler<'_> {
             }
         };
         Conditions {
-            at: self.detail.place(path),
+            at: self.detail.source_path(path),
             ..conditions
         }
     }
@@ -159,7 +159,7 @@ impl Compiler<'_> {
             operator: self.operator(source["operator"].text(), &path.key("operator")),
             value,
             message: self.template(source["message"].text(), &path.key("message")),
-            at: self.detail.place(path),
+            at: self.detail.source_path(path),
         }
     }
 

@@ -1,4 +1,4 @@
-//! What stands before a rule's body: context entries, preconditions and `foreach`.
+//! What is evaluated before a rule's body: context entries, preconditions and `foreach`.
 
 use pintle_api::classic::{self as api, ContextEntry, Method};
 use pintle_value::image::Reference;
@@ -8,7 +8,7 @@ use super::compiler::{Compiler, PREDEFINED};
 use super::condition::Conditions;
 use super::template::{Document, Query, Template};
 use crate::signing::Access;
-use crate::{Place, Reads};
+use crate::{Reads, SourcePath};
 
 /// Variables to define, and conditions that must then hold.
 #[derive(Clone, Debug, Default)]
@@ -26,7 +26,7 @@ pub struct Entry {
     pub projection: Option<Query>,
     /// The value if loading fails.
     pub default: Option<Document>,
-    pub at: Place,
+    pub at: SourcePath,
 }
 
 #[derive(Clone, Debug)]
@@ -62,7 +62,7 @@ pub struct ForEach<T> {
     pub list: Query,
     pub gate: Gate,
     pub body: T,
-    pub at: Place,
+    pub at: SourcePath,
 }
 
 /// The fields that every kind of `foreach` has.
@@ -110,7 +110,7 @@ impl Compiler<'_> {
                 list,
                 gate,
                 body: body(this)?,
-                at: this.detail.place(path),
+                at: this.detail.source_path(path),
             })
         })
     }
@@ -192,7 +192,8 @@ impl Compiler<'_> {
                     return None;
                 }
             };
-        let (at, path) = (self.detail.place(path), path.key(field));
+        let at = self.detail.source_path(path);
+        let path = path.key(field);
         let projection = self.projection(jmes_path, &path.key("jmesPath"));
         Some(Entry {
             name,
@@ -244,7 +245,13 @@ impl Compiler<'_> {
             let value = self.document(member.value.as_ref().unwrap_or(Value::NULL), &path.key("value"));
             (self.template(&member.key, &path.key("key")), value)
         });
-        let body = Some(Document::Map(members.collect())).filter(|_| call.method() == Method::Post);
+        // The data is checked even for a GET, which does not send it.
+        let data = Document::Map(members.collect());
+        let body = if call.method() == Method::Post {
+            Some(data)
+        } else {
+            None
+        };
         let Some(service) = &call.service else {
             return Source::Api {
                 path: self.required(&call.url_path, &path.key("urlPath")),

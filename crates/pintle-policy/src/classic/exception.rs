@@ -20,7 +20,8 @@ pub struct Guard {
 
 /// Fills in an exception from its source.
 pub(crate) fn compile(exception: &mut Exception, detail: Detail) {
-    let (path, problems) = (Path::root().key("spec"), &mut exception.problems);
+    let path = Path::root().key("spec");
+    let problems = &mut exception.problems;
     let Some(spec) = parse::<ExceptionSpec>(&exception.source["spec"], &path, problems) else {
         return;
     };
@@ -45,8 +46,8 @@ pub(crate) fn compile(exception: &mut Exception, detail: Detail) {
     compiler.selects_namespace_itself = true;
     exception.matcher = compiler.matcher(&spec.r#match, None, &path);
     // The conditions may read the context entries of whatever rule they are evaluated for.
-    compiler.unattended = false;
-    compiler.is_open = true;
+    compiler.runs_in_background = false;
+    compiler.allows_unknown_variables = true;
     let conditions = compiler.conditions(spec.conditions.as_ref(), &path.key("conditions"));
     exception.reads = compiler.reads;
     let pod_security = Exclusion::compile(

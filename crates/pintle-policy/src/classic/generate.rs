@@ -1,6 +1,6 @@
 //! `generate` rules.
 
-use pintle_api::classic::{self as api, CloneFrom, CloneList, ForEachGeneration};
+use pintle_api::classic::{self as api, CloneFrom, CloneList};
 use pintle_value::{Path, Str, Value};
 
 use super::Body;
@@ -13,13 +13,13 @@ use crate::{Action, Reads, Source};
 
 #[derive(Clone, Debug)]
 pub enum Generation {
-    Once(Box<Product>),
-    ForEach(Box<[ForEach<Product>]>),
+    Once(Box<GenerateTarget>),
+    ForEach(Box<[ForEach<GenerateTarget>]>),
 }
 
-/// What to make.
+/// What a rule generates.
 #[derive(Clone, Debug)]
-pub enum Product {
+pub enum GenerateTarget {
     Data {
         address: Address,
         data: Document,
@@ -40,7 +40,7 @@ pub enum Product {
 }
 
 /// The fields that a rule and a `foreach` have in common.
-struct Written<'a> {
+struct TargetFields<'a> {
     address: [&'a str; 4],
     data: Option<&'a Value>,
     clone: Option<&'a CloneFrom>,
@@ -49,7 +49,7 @@ struct Written<'a> {
 
 macro_rules! written {
     ($source:expr) => {
-        Written {
+        TargetFields {
             address: [&$source.api_version, &$source.kind, &$source.namespace, &$source.name],
             data: $source.data.as_ref(),
             // Older versions of Kyverno stored an empty map for each of these.
@@ -63,7 +63,7 @@ macro_rules! written {
 }
 
 /// Whether this is only what older versions of Kyverno stored for a rule that does not generate.
-pub(super) fn is_vacant(source: &api::Generation) -> bool {
+pub(super) fn is_empty(source: &api::Generation) -> bool {
     let written = written!(source);
     source.foreach.is_empty() && written.address == [""; 4] && written.fields().iter().all(|(_, is_given)| !is_given)
 }
@@ -88,7 +88,7 @@ impl Compiler<'_> {
         path: &Path,
     ) -> Option<(Action, Body)> {
         let generation = self.generation(source, path)?;
-        let (targets, sources) = generation.reach();
+        let (targets, sources) = generation.targets_and_sources();
         let for_all_rules = spec.generate_existing || spec.generate_existing_on_policy_update == Some(true);
         let action = Action::Generate(crate::Generation {
             synchronize: source.synchronize,
@@ -105,37 +105,29 @@ impl Compiler<'_> {
     fn generation(&mut self, source: &api::Generation, path: &Path) -> Option<Generation> {
         let written = written!(source);
         if source.foreach.is_empty() {
-            return Some(Generation::Once(Box::new(self.product(&written, path)?)));
+            return Some(Generation::Once(Box::new(self.generate_target(&written, path)?)));
         }
         self.exactly_one(&[&written.fields()[..], &[("foreach", true)]].concat(), path)?;
         let loops = source.foreach.iter().enumerate().map(|(index, source)| {
-            let (
-                path,
-                ForEachGeneration {
-                    list,
-                    context,
-                    preconditions,
-                    ..
-                },
-            ) = (path.key("foreach").index(index), source);
+            let path = path.key("foreach").index(index);
             let each = Loop {
-                list,
-                context,
-                preconditions: preconditions.as_ref(),
+                list: &source.list,
+                context: &source.context,
+                preconditions: source.preconditions.as_ref(),
             };
-            self.for_each(&each, &path, |this| this.product(&written!(source), &path))
+            self.for_each(&each, &path, |this| this.generate_target(&written!(source), &path))
         });
-        Some(Generation::ForEach(
-            loops.collect::<Vec<_>>().into_iter().collect::<Option<_>>()?,
-        ))
+        // Every loop is compiled first, so that an error in one does not hide those of the others.
+        let loops: Vec<_> = loops.collect();
+        Some(Generation::ForEach(loops.into_iter().collect::<Option<_>>()?))
     }
 
-    fn product(&mut self, written: &Written<'_>, path: &Path) -> Option<Product> {
+    fn generate_target(&mut self, written: &TargetFields<'_>, path: &Path) -> Option<GenerateTarget> {
         if written.fields().iter().any(|(_, is_given)| *is_given) {
             self.exactly_one(&written.fields(), path)?;
         }
         let [api_version, kind, namespace, name] = written.address;
-        self.check_at_home(namespace, &path.key("namespace"));
+        self.check_own_namespace(namespace, &path.key("namespace"));
         if let Some(list) = written.clone_list {
             for (key, _) in [("kind", kind), ("name", name)]
                 .into_iter()
@@ -158,22 +150,22 @@ impl Compiler<'_> {
         let address = self.address(written.address, path);
         let Some(source) = written.clone else {
             let data = self.document(written.data.unwrap_or(Value::NULL), &path.key("data"));
-            return Some(Product::Data { address, data });
+            return Some(GenerateTarget::Data { address, data });
         };
         self.reads |= Reads::OUTSIDE;
         let path = path.key("clone");
-        self.check_at_home(&source.namespace, &path.key("namespace"));
+        self.check_own_namespace(&source.namespace, &path.key("namespace"));
         let namespace = self.template(&source.namespace, &path.key("namespace"));
-        Some(Product::Clone {
+        Some(GenerateTarget::Clone {
             address,
             namespace,
             name: self.required(&source.name, &path.key("name")),
         })
     }
 
-    fn clone_list(&mut self, into: Template, list: &CloneList, path: &Path) -> Product {
+    fn clone_list(&mut self, into: Template, list: &CloneList, path: &Path) -> GenerateTarget {
         self.reads |= Reads::OUTSIDE;
-        self.check_at_home(&list.namespace, &path.key("namespace"));
+        self.check_own_namespace(&list.namespace, &path.key("namespace"));
         if list.kinds.is_empty() {
             self.problems.error(&path.key("kinds"), "this field is required");
         }
@@ -182,7 +174,7 @@ impl Compiler<'_> {
             .iter()
             .enumerate()
             .map(|(index, kind)| self.required(kind, &path.key("kinds").index(index)));
-        Product::CloneList {
+        GenerateTarget::CloneList {
             kinds: kinds.collect(),
             from: self.template(&list.namespace, &path.key("namespace")),
             selector: self.selector_template(list.selector.as_ref(), &path.key("selector")),
@@ -191,7 +183,7 @@ impl Compiler<'_> {
     }
 }
 
-impl Written<'_> {
+impl TargetFields<'_> {
     fn fields(&self) -> [(&'static str, bool); 3] {
         [
             ("data", self.data.is_some()),
@@ -203,17 +195,18 @@ impl Written<'_> {
 
 impl Generation {
     /// The types that it makes and the objects that it clones, as far as they are known before evaluation.
-    pub(super) fn reach(&self) -> (Vec<TypePattern>, Vec<Source>) {
-        let products = match self {
-            Self::Once(product) => vec![&**product],
+    pub(super) fn targets_and_sources(&self) -> (Vec<TypePattern>, Vec<Source>) {
+        let generate_targets = match self {
+            Self::Once(generate_target) => vec![&**generate_target],
             Self::ForEach(loops) => loops.iter().map(|each| &each.body).collect(),
         };
         let known = |template: &Template| template.literal().map(Str::new);
-        let (mut targets, mut sources) = (Vec::new(), Vec::new());
-        for product in products {
-            match product {
-                Product::Data { address, .. } => targets.extend(address.types()),
-                Product::Clone {
+        let mut targets = Vec::new();
+        let mut sources = Vec::new();
+        for generate_target in generate_targets {
+            match generate_target {
+                GenerateTarget::Data { address, .. } => targets.extend(address.types()),
+                GenerateTarget::Clone {
                     address,
                     namespace,
                     name,
@@ -226,7 +219,7 @@ impl Generation {
                     };
                     sources.extend(address.types().map(source));
                 }
-                Product::CloneList {
+                GenerateTarget::CloneList {
                     from, kinds, selector, ..
                 } => {
                     let selector = selector.fixed().and_then(|selector| Selector::parse(selector).ok());

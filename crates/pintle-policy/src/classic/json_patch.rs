@@ -41,7 +41,8 @@ impl Compiler<'_> {
     }
 
     fn mark_variables(&mut self, text: &str, path: &Path) -> (String, Vec<Query>) {
-        let (mut marked, mut queries) = (String::new(), Vec::new());
+        let mut marked = String::new();
+        let mut queries = Vec::new();
         for piece in braces::pieces(text) {
             match piece {
                 Piece::Text(text) => marked += &braces::unescape(text),
@@ -118,11 +119,11 @@ fn unmark(text: &str, queries: &[Query]) -> Template {
         None => done + &stem + run,
     });
     let parts = text.split(MARK).enumerate().map(|(position, run)| {
-        let query = run
-            .parse()
-            .ok()
-            .filter(|_| position % 2 == 1)
-            .and_then(|number: usize| queries.get(number));
+        // Every second run is between two marks, and so is the number of a variable.
+        if position % 2 == 0 {
+            return Part::Text(run.into());
+        }
+        let query = run.parse().ok().and_then(|number: usize| queries.get(number));
         query.cloned().map_or_else(|| Part::Text(run.into()), Part::Variable)
     });
     Template { parts: parts.collect() }

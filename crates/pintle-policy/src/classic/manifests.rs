@@ -3,7 +3,7 @@
 use pintle_api::classic::{self as api, IgnoredFields};
 use pintle_value::{Path, Str, Value, json};
 
-use super::attestors::{Quorum, Shared};
+use super::attestors::{AttestorDefaults, Quorum};
 use super::compiler::Compiler;
 use super::template::Prepared;
 use crate::Reads;
@@ -15,7 +15,7 @@ pub struct Manifests {
     /// What the names of the annotations with the signatures start with.
     pub prefix: String,
     pub ignored: Vec<IgnoredFields>,
-    /// The namespace in which the API server is asked to fill in defaults, if it is to be.
+    /// If set, the API server fills in defaults by a dry run in this namespace.
     pub dry_run: Option<Str>,
 }
 
@@ -29,12 +29,12 @@ impl Manifests {
                 given.clone()
             }
         };
+        let defaults = AttestorDefaults {
+            repository: source.repository,
+            ..AttestorDefaults::default()
+        };
         Ok(Self {
-            signatures: Shared {
-                repository: source.repository,
-                ..Shared::default()
-            }
-            .quorums(&source.attestors),
+            signatures: defaults.quorums(&source.attestors),
             prefix: format!("{}/", or(&source.annotation_domain, "cosign.sigstore.dev")),
             ignored: source.ignore_fields,
             dry_run: source

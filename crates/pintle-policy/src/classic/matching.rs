@@ -4,13 +4,13 @@ use pintle_api::classic::{self as api, Filter, Match, ResourceDescription, Subje
 use pintle_api::meta::LabelSelector;
 use pintle_value::{Path, Str, Wildcard, format_str, json};
 
-use super::compiler::{ATTENDED_ONLY, Compiler};
+use super::compiler::{Compiler, DISABLE_BACKGROUND_HINT};
 use super::{braces, reference};
 use crate::matcher::{Identity, Matcher, Operations, Selector, TypePattern};
 
-/// Whether a block selects or excludes, which decides what it does when something is not known or not said.
+/// Whether a block is `match` or `exclude`. If the user is unknown, a filter on users holds only in `match`.
 #[derive(Clone, Copy, PartialEq)]
-enum Side {
+enum BlockKind {
     Match,
     Exclude,
 }
@@ -52,7 +52,7 @@ fn own_filter(block: &Match) -> Filter {
 impl Compiler<'_> {
     /// Compiles the `match` and `exclude` of the object at `path`.
     pub(super) fn matcher(&mut self, included: &Match, excluded: Option<&Match>, path: &Path) -> Matcher {
-        let selected = self.block(included, Side::Match, &path.key("match"));
+        let selected = self.block(included, BlockKind::Match, &path.key("match"));
         let Some(excluded) = excluded.filter(|excluded| **excluded != Match::default()) else {
             return selected;
         };
@@ -64,11 +64,11 @@ impl Compiler<'_> {
         }
         Matcher::All(vec![
             selected,
-            Matcher::Not(Box::new(self.block(excluded, Side::Exclude, &path.key("exclude")))),
+            Matcher::Not(Box::new(self.block(excluded, BlockKind::Exclude, &path.key("exclude")))),
         ])
     }
 
-    fn block(&mut self, block: &Match, side: Side, path: &Path) -> Matcher {
+    fn block(&mut self, block: &Match, block_kind: BlockKind, path: &Path) -> Matcher {
         reference::map_strings(&json::to_value(block).unwrap_or_default(), path, &mut |text, path| {
             if braces::has_variables(text) {
                 self.problems
@@ -89,43 +89,39 @@ impl Compiler<'_> {
                 .hint("put it under `any`");
         }
         let detail = self.detail;
-        let compile = |(filter, path): &(Filter, Path)| detail.placed(self.filter(filter, side, path), path);
+        let compile =
+            |(filter, path): &(Filter, Path)| detail.with_source_path(self.filter(filter, block_kind, path), path);
         let mut clauses: Vec<_> = filters(block, path).iter().map(compile).collect();
         let joined = match (clauses.len(), block.all.is_empty()) {
             (1, _) => clauses.swap_remove(0),
             (_, true) => Matcher::Any(clauses),
             (_, false) => Matcher::All(clauses),
         };
-        detail.placed(joined, path)
+        detail.with_source_path(joined, path)
     }
 
-    fn filter(&mut self, filter: &Filter, side: Side, path: &Path) -> Matcher {
-        let mut clauses = self.resources(&filter.resources, side, &path.key("resources"));
-        let identities = [
-            (
-                "subjects",
-                (!filter.subjects.is_empty()).then(|| self.subjects(&filter.subjects, &path.key("subjects"))),
-            ),
-            (
-                "roles",
-                (!filter.roles.is_empty()).then(|| Identity::Roles(filter.roles.clone())),
-            ),
-            (
-                "clusterRoles",
-                (!filter.cluster_roles.is_empty()).then(|| Identity::ClusterRoles(filter.cluster_roles.clone())),
-            ),
-        ];
-        for (key, identity) in identities
-            .into_iter()
-            .filter_map(|(key, identity)| Some((key, identity?)))
-        {
-            if self.unattended {
+    fn filter(&mut self, filter: &Filter, block_kind: BlockKind, path: &Path) -> Matcher {
+        let mut clauses = self.resources(&filter.resources, block_kind, &path.key("resources"));
+        let mut identities = Vec::new();
+        if !filter.subjects.is_empty() {
+            identities.push(("subjects", self.subjects(&filter.subjects, &path.key("subjects"))));
+        }
+        if !filter.roles.is_empty() {
+            identities.push(("roles", Identity::Roles(filter.roles.clone())));
+        }
+        if !filter.cluster_roles.is_empty() {
+            identities.push(("clusterRoles", Identity::ClusterRoles(filter.cluster_roles.clone())));
+        }
+        for (key, identity) in identities {
+            if self.runs_in_background {
                 let message = "invalid variable used: no user is known in background mode";
-                self.problems.error(&path.key(key), message).hint(ATTENDED_ONLY);
+                self.problems
+                    .error(&path.key(key), message)
+                    .hint(DISABLE_BACKGROUND_HINT);
             }
             clauses.push(Matcher::User {
                 identity,
-                otherwise: side == Side::Match,
+                otherwise: block_kind == BlockKind::Match,
             });
         }
         for (index, role) in filter
@@ -146,7 +142,7 @@ impl Compiler<'_> {
         }
     }
 
-    fn resources(&mut self, source: &ResourceDescription, side: Side, path: &Path) -> Vec<Matcher> {
+    fn resources(&mut self, source: &ResourceDescription, block_kind: BlockKind, path: &Path) -> Vec<Matcher> {
         let wildcards = |texts: &[Str]| texts.iter().cloned().map(Wildcard::new).collect::<Vec<_>>();
         let mut clauses = Vec::new();
         if !source.kinds.is_empty() {
@@ -172,7 +168,7 @@ impl Compiler<'_> {
             clauses.push(Matcher::Names(wildcards(&source.names)));
         }
         if !source.namespaces.is_empty() {
-            if !self.home.is_empty() && side == Side::Match {
+            if !self.policy_namespace.is_empty() && block_kind == BlockKind::Match {
                 self.problems.error(
                     &path.key("namespaces"),
                     "filtering namespaces is not allowed in a namespaced policy",
@@ -217,20 +213,21 @@ impl Compiler<'_> {
                 subresource: Wildcard::new("ephemeralcontainers"),
                 ..pattern.clone()
             };
-            types.extend([pattern].into_iter().chain(is_pod.then_some(ephemeral)));
+            types.push(pattern);
+            if is_pod {
+                types.push(ephemeral);
+            }
         }
         types
     }
 
     fn subjects(&mut self, subjects: &[Subject], path: &Path) -> Identity {
-        let (mut users, mut groups) = (Vec::new(), Vec::new());
-        for (
-            index,
-            Subject {
+        let mut users = Vec::new();
+        let mut groups = Vec::new();
+        for (index, subject) in subjects.iter().enumerate() {
+            let Subject {
                 kind, name, namespace, ..
-            },
-        ) in subjects.iter().enumerate()
-        {
+            } = subject;
             let path = path.index(index);
             match kind.as_str() {
                 _ if name.is_empty() => {

@@ -11,7 +11,7 @@ use super::context::{ForEach, Gate, Loop};
 use super::overlay::Overlay;
 use super::template::{Document, Prepared, Template};
 use crate::matcher::TypePattern;
-use crate::{Action, Reads, Retrofit};
+use crate::{Action, ExistingMutation, Reads};
 
 #[derive(Clone, Debug)]
 pub enum Mutation {
@@ -94,7 +94,7 @@ impl Compiler<'_> {
         } else {
             self.with_inner_names(|this| this.patch(overlay.as_ref(), patch, foreach, path))?
         };
-        let action = Action::MutateExisting(Retrofit {
+        let action = Action::MutateExisting(ExistingMutation {
             on_policy_update,
             always_periodic: false,
             skip_own_requests: rule.skip_background_requests(),
@@ -170,7 +170,7 @@ impl Compiler<'_> {
                 .literal()
                 .is_some_and(|text| !text.is_empty() && !text.contains(['*', '?']))
             {
-                self.check_at_home(&target.namespace, &path.key("namespace"));
+                self.check_own_namespace(&target.namespace, &path.key("namespace"));
             }
             let selector = self.selector_template(target.selector.as_ref(), &path.key("selector"));
             let gate = self.scoped(|this| {
@@ -201,11 +201,11 @@ impl Compiler<'_> {
     }
 
     /// A namespaced policy may name no namespace but its own.
-    pub(super) fn check_at_home(&mut self, namespace: &str, path: &Path) {
-        if !self.home.is_empty() && namespace != self.home {
+    pub(super) fn check_own_namespace(&mut self, namespace: &str, path: &Path) {
+        if !self.policy_namespace.is_empty() && namespace != self.policy_namespace {
             let message = format!(
                 "a namespaced policy may reach only its own namespace {:?}, not {namespace:?}",
-                self.home
+                self.policy_namespace
             );
             self.problems.error(path, message);
         }

@@ -99,7 +99,8 @@ impl MapOverlay {
     }
 
     fn new(members: &Object) -> Self {
-        let (mut guards, mut fields) = (Vec::new(), Vec::new());
+        let mut guards = Vec::new();
+        let mut fields = Vec::new();
         for (key, value) in members.iter().filter(|(key, _)| *key != DIRECTIVE) {
             let field = |key: &str, only_if_absent| FieldOverlay {
                 key: key.into(),
@@ -143,8 +144,10 @@ fn as_text(value: &Value) -> Value {
 
 impl ListOverlay {
     fn new(items: &[Value]) -> Self {
-        let (mut plain, mut anchored, mut required, mut directive) =
-            (Vec::new(), Vec::new(), Vec::new(), Directive::Merge);
+        let mut plain = Vec::new();
+        let mut anchored = Vec::new();
+        let mut required = Vec::new();
+        let mut directive = Directive::Merge;
         let selects = |anchor| matches!(anchor, Anchor::Conditional | Anchor::AddIfAbsent);
         for item in items {
             match item {

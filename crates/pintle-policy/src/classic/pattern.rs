@@ -55,7 +55,7 @@ pub enum Check {
 
 /// Where a map stands in relation to an object's `metadata`.
 #[derive(Clone, Copy, PartialEq)]
-enum Place {
+enum MapPosition {
     Elsewhere,
     Metadata,
     LabelsOrAnnotations,
@@ -63,10 +63,10 @@ enum Place {
 
 impl Pattern {
     pub fn new(source: &Value) -> Self {
-        Self::at(source, Place::Elsewhere)
+        Self::at(source, MapPosition::Elsewhere)
     }
 
-    fn at(source: &Value, place: Place) -> Self {
+    fn at(source: &Value, position: MapPosition) -> Self {
         match source {
             Value::Object(members) => {
                 let mut members: Vec<_> = members.iter().collect();
@@ -74,7 +74,7 @@ impl Pattern {
                 Self::Map(
                     members
                         .into_iter()
-                        .map(|(key, value)| Member::new(key, value, place))
+                        .map(|(key, value)| Member::new(key, value, position))
                         .collect(),
                 )
             }
@@ -98,16 +98,16 @@ fn rank<'a>(key: &'a str, value: &Value) -> (u8, Reverse<&'a str>, &'a str) {
 }
 
 impl Member {
-    fn new(key: &str, value: &Value, place: Place) -> Self {
+    fn new(key: &str, value: &Value, position: MapPosition) -> Self {
         let (anchor, name) = match anchor::split(key) {
             (Some(Anchor::AddIfAbsent), _) => (None, key),
             split => split,
         };
         let pattern = || {
             let inner = match name {
-                "metadata" => Place::Metadata,
-                "labels" | "annotations" if place == Place::Metadata => Place::LabelsOrAnnotations,
-                _ => Place::Elsewhere,
+                "metadata" => MapPosition::Metadata,
+                "labels" | "annotations" if position == MapPosition::Metadata => MapPosition::LabelsOrAnnotations,
+                _ => MapPosition::Elsewhere,
             };
             Pattern::at(value, inner)
         };
@@ -120,7 +120,7 @@ impl Member {
             _ if *value == "*" => Check::Present,
             _ => Check::Matches(pattern()),
         };
-        let has_wildcards = place == Place::LabelsOrAnnotations && name.contains(['*', '?']);
+        let has_wildcards = position == MapPosition::LabelsOrAnnotations && name.contains(['*', '?']);
         Self {
             key: if has_wildcards {
                 Key::Like(Wildcard::new(name))
@@ -161,7 +161,7 @@ impl Compiler<'_> {
         }
     }
 
-    /// Labels and annotations hold only strings, so a pattern or overlay with anything else is a slip of YAML.
+    /// Labels and annotations hold only strings, so any other value in a pattern or overlay is missing its quotes.
     pub(super) fn check_metadata_is_text(&mut self, source: &Value, path: &Path) {
         for root in [&["metadata"][..], &["spec", "template", "metadata"]] {
             for map in ["labels", "annotations"] {

@@ -8,7 +8,7 @@ use pintle_api::{Problems, meta, parse};
 use pintle_value::{Path, Value, json};
 
 use super::compiler::Compiler;
-use super::rule::{self, Surroundings};
+use super::rule::{self, PolicySettings};
 use super::{autogen, reference};
 use crate::matcher::Matcher;
 use crate::{Action, FailurePolicy, Policy, Rule, Settings};
@@ -46,18 +46,19 @@ pub(super) fn compile(policy: &mut Policy) {
         .items()
         .iter()
         .any(|rule| !rule["mutate"]["targets"].items().is_empty());
-    let unattended = spec.background() && !has_targets;
-    let surroundings = Surroundings {
+    let runs_in_background = spec.background() && !has_targets;
+    let policy_settings = PolicySettings {
         spec: &spec,
-        home: &id.namespace,
-        unattended,
+        policy_namespace: &id.namespace,
+        runs_in_background,
         detail: *detail,
     };
     let mut resolved = Vec::new();
     for (index, written) in rules.items().iter().enumerate() {
-        let (path, mut own) = (path.key("rules").index(index), Problems::default());
+        let path = path.key("rules").index(index);
+        let mut own = Problems::default();
         let written = resolved.push_mut(reference::resolve(written, &path, &mut own));
-        let rule = rule::compile(written, &path, &surroundings, &mut own);
+        let rule = rule::compile(written, &path, &policy_settings, &mut own);
         check_rule(&rule, &policy.rules, &spec, &path, &mut own);
         problems.extend(own);
         policy.rules.push(Arc::new(rule));
@@ -71,7 +72,7 @@ pub(super) fn compile(policy: &mut Policy) {
     for derived in &derived {
         let path = path.key("rules").index(derived.index);
         // Its faults are those of the rule that it comes from, and have been reported.
-        let mut rule = rule::compile(&derived.written, &path, &surroundings, &mut Problems::default());
+        let mut rule = rule::compile(&derived.written, &path, &policy_settings, &mut Problems::default());
         if let Some(controllers) = &derived.only_for {
             rule.matcher = Matcher::All(vec![rule.matcher, controllers.clone()]);
         }
@@ -107,7 +108,8 @@ fn settings(spec: &Spec, path: &Path, problems: &mut Problems) -> Settings {
             "disabling both admission and background processing is not allowed",
         );
     }
-    let (webhook, own) = (&spec.webhook_configuration, path.key("webhookConfiguration"));
+    let webhook = &spec.webhook_configuration;
+    let own = path.key("webhookConfiguration");
     let timeouts = [
         (webhook.timeout_seconds, own.key("timeoutSeconds")),
         (spec.webhook_timeout_seconds, path.key("webhookTimeoutSeconds")),

@@ -13,13 +13,13 @@ pub(super) fn resolve(rule: &Value, path: &Path, problems: &mut Problems) -> Val
     let depth = path.steps().len();
     let mut bytes = 0;
     map_strings(rule, path, &mut |text, path| {
-        let place = path.steps().get(depth..).unwrap_or_default();
+        let origin = path.steps().get(depth..).unwrap_or_default();
         text.contains("$(").then(|| {
             replace(text, &mut |reference| {
                 if bytes > MAX_BYTES {
                     return None;
                 }
-                let found = look_up(rule, place, reference);
+                let found = look_up(rule, origin, reference);
                 bytes += found.as_ref().map_or(0, String::len);
                 if bytes > MAX_BYTES {
                     problems.error(
@@ -40,7 +40,7 @@ pub(super) fn resolve(rule: &Value, path: &Path, problems: &mut Problems) -> Val
     })
 }
 
-/// A copy of the value in which `change` has had its say on every string and every key.
+/// A copy of the value in which every string and every key is replaced by what `change` gives for it, if anything.
 pub(super) fn map_strings(value: &Value, path: &Path, change: &mut dyn FnMut(&str, &Path) -> Option<String>) -> Value {
     match value {
         Value::String(text) => change(text, path).map_or_else(|| value.clone(), Value::from),
@@ -82,7 +82,7 @@ fn target(reference: &str) -> &str {
     reference.trim_start_matches(['<', '>', '=', '!'])
 }
 
-fn look_up(rule: &Value, place: &[Step], reference: &str) -> Option<String> {
+fn look_up(rule: &Value, origin: &[Step], reference: &str) -> Option<String> {
     let target = target(reference);
     let name = |step: &Step| match step {
         Step::Key(key) => anchor::split(key).1.to_owned(),
@@ -101,16 +101,16 @@ fn look_up(rule: &Value, place: &[Step], reference: &str) -> Option<String> {
             _ => anchor::member(value, name),
         })
     };
-    let place: Vec<_> = place.iter().map(name).collect();
+    let origin: Vec<_> = origin.iter().map(name).collect();
     let found = if target.starts_with('/') {
         // An absolute path starts at the rule, or else at the pattern that holds the reference.
-        let pattern = place
+        let pattern = origin
             .iter()
             .position(|name| name == "pattern" || name == "anyPattern")
             .map(|index| index + 1);
-        follow(Vec::new()).or_else(|| follow(place.get(..pattern?)?.to_vec()))?
+        follow(Vec::new()).or_else(|| follow(origin.get(..pattern?)?.to_vec()))?
     } else {
-        follow(place)?
+        follow(origin)?
     };
     let operator = reference.strip_suffix(target).unwrap_or_default();
     match found {

@@ -13,7 +13,7 @@ use super::template::Template;
 use super::validate::{self, Validation};
 use super::verify_images::ImageCheck;
 use crate::matcher::Matcher;
-use crate::{Action, Detail, Enforcement, Place, Retrofit, Rule};
+use crate::{Action, Detail, Enforcement, ExistingMutation, Rule, SourcePath};
 
 /// What the engine runs for a rule that has matched.
 #[derive(Debug)]
@@ -23,8 +23,8 @@ pub struct Program {
     /// `reportProperties`
     pub properties: Box<[(Str, Template)]>,
     pub body: Body,
-    /// The place of the body.
-    pub at: Place,
+    /// Where the body is written.
+    pub at: SourcePath,
 }
 
 #[derive(Debug)]
@@ -39,25 +39,25 @@ pub enum Body {
 }
 
 /// What a rule needs to know of its policy.
-pub(super) struct Surroundings<'a> {
+pub(super) struct PolicySettings<'a> {
     pub(super) spec: &'a Spec,
-    pub(super) home: &'a str,
-    /// Whether the policy also runs when no user makes a request.
-    pub(super) unattended: bool,
+    pub(super) policy_namespace: &'a str,
+    /// Whether the policy also runs in background scans, in which no user is known.
+    pub(super) runs_in_background: bool,
     pub(super) detail: Detail,
 }
 
 /// Compiles the rule at `path`. One that has errors still matches what it can, and gives `error` for it.
-pub(super) fn compile(source: &Value, path: &Path, policy: &Surroundings<'_>, problems: &mut Problems) -> Rule {
+pub(super) fn compile(source: &Value, path: &Path, policy: &PolicySettings<'_>, problems: &mut Problems) -> Rule {
     let parsed = parse::<api::Rule>(source, path, problems);
-    let mut compiler = Compiler::new(problems, policy.home, policy.unattended);
+    let mut compiler = Compiler::new(problems, policy.policy_namespace, policy.runs_in_background);
     compiler.detail = policy.detail;
     let (matcher, compiled) = match &parsed {
         Some(rule) => (
             compiler.rule_matcher(rule, policy.spec, path),
             compiler.program(rule, policy.spec, path),
         ),
-        None => (salvage_matcher(source, policy.home), None),
+        None => (best_effort_matcher(source, policy.policy_namespace), None),
     };
     let reads = compiler.reads;
     let (action, program) = match compiled {
@@ -68,7 +68,7 @@ pub(super) fn compile(source: &Value, path: &Path, policy: &Surroundings<'_>, pr
             (action, crate::Program::Classic(Box::new(program)))
         }
         compiled => {
-            let action = compiled.map_or_else(|| salvage_action(source, policy.spec), |(action, _)| action);
+            let action = compiled.map_or_else(|| best_effort_action(source, policy.spec), |(action, _)| action);
             (action, crate::Program::Broken(problems.summary().into()))
         }
     };
@@ -82,16 +82,18 @@ pub(super) fn compile(source: &Value, path: &Path, policy: &Surroundings<'_>, pr
     }
 }
 
-fn salvage_matcher(source: &Value, home: &str) -> Matcher {
-    let (mut ignored, path) = (Problems::default(), Path::root());
+/// What a rule that cannot be parsed matches, as far as its `match` and `exclude` can be read.
+fn best_effort_matcher(source: &Value, policy_namespace: &str) -> Matcher {
+    let mut ignored = Problems::default();
+    let path = Path::root();
     let [included, excluded] = ["match", "exclude"].map(|key| parse::<Match>(&source[key], &path, &mut ignored));
     included.map_or(Matcher::NOTHING, |included| {
-        Compiler::new(&mut ignored, home, false).matcher(&included, excluded.as_ref(), &path)
+        Compiler::new(&mut ignored, policy_namespace, false).matcher(&included, excluded.as_ref(), &path)
     })
 }
 
 /// The kind of work that a rule which does not compile was meant to do.
-fn salvage_action(source: &Value, spec: &Spec) -> Action {
+fn best_effort_action(source: &Value, spec: &Spec) -> Action {
     let has = |value: &Value| value.entries().len() + value.items().len() > 0;
     let own = [
         &source["validate"]["failureAction"],
@@ -106,7 +108,7 @@ fn salvage_action(source: &Value, spec: &Spec) -> Action {
     };
     match &source["mutate"] {
         _ if has(&source["validate"]) => Action::Validate(enforcement),
-        mutate if has(&mutate["targets"]) => Action::MutateExisting(Retrofit::default()),
+        mutate if has(&mutate["targets"]) => Action::MutateExisting(ExistingMutation::default()),
         mutate if has(mutate) => Action::Mutate { reinvoke: true },
         _ if has(&source["generate"]) => Action::Generate(crate::Generation {
             orphan: Some(true),
@@ -121,14 +123,14 @@ impl Compiler<'_> {
     fn program(&mut self, rule: &api::Rule, spec: &Spec, path: &Path) -> Option<(Action, Program)> {
         // Older versions of Kyverno stored an empty map for each kind of body that a rule does not have.
         let validate = rule.validate.as_ref().filter(|body| {
-            **body
-                != api::Validation {
-                    allow_existing_violations: body.allow_existing_violations,
-                    ..Default::default()
-                }
+            let empty = api::Validation {
+                allow_existing_violations: body.allow_existing_violations,
+                ..Default::default()
+            };
+            **body != empty
         });
         let mutate = rule.mutate.as_ref().filter(|body| **body != api::Mutation::default());
-        let generate = rule.generate.as_ref().filter(|body| !generate::is_vacant(body));
+        let generate = rule.generate.as_ref().filter(|body| !generate::is_empty(body));
         let bodies = [
             ("validate", validate.is_some()),
             ("mutate", mutate.is_some()),
@@ -170,7 +172,7 @@ impl Compiler<'_> {
                 extractors,
                 properties,
                 body,
-                at: self.detail.place(&path),
+                at: self.detail.source_path(&path),
             },
         ))
     }

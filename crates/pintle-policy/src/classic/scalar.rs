@@ -68,15 +68,15 @@ impl Term {
         let signed = SIGNS
             .iter()
             .find_map(|(sign, relation)| Some((*relation, text.strip_prefix(sign)?)));
-        match signed.filter(|_| text.len() > 1) {
-            Some((relation, operand)) => Self::Compare(relation, Operand::new(operand.trim())),
-            None => Range::parse(text).map_or_else(|| Self::Compare(Relation::Equal, Operand::new(text)), Self::Range),
+        match signed {
+            Some((relation, operand)) if text.len() > 1 => Self::Compare(relation, Operand::new(operand.trim())),
+            _ => Range::parse(text).map_or_else(|| Self::Compare(Relation::Equal, Operand::new(text)), Self::Range),
         }
     }
 }
 
 impl Relation {
-    /// Whether a left side that is so ordered against the right side is in this relation to it.
+    /// Whether the relation holds, given how the left side compares with the right side.
     pub fn holds(self, order: std::cmp::Ordering) -> bool {
         match self {
             Self::Equal => order.is_eq(),

@@ -129,11 +129,13 @@ impl Compiler<'_> {
     }
 
     pub(super) fn variable(&mut self, variable: &Variable<'_>, offset: usize, path: &Path) -> Query {
-        if let Some(field) = field_reached(path).filter(|_| variable.body == "@") {
+        if variable.body == "@"
+            && let Some(field) = field_reached(path)
+        {
             return Query::Field(field);
         }
         let start = offset + variable.start;
-        let query = self.query_at(variable.body, start + variable.indent, path);
+        let query = self.query_at(variable.body, start + variable.body_offset, path);
         let outline = outline(&query, variable.body);
         self.note_reads(outline.as_ref());
         if let Some(expression) = outline {

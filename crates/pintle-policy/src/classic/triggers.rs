@@ -3,7 +3,7 @@
 use pintle_api::classic::{self as api, Spec};
 use pintle_value::{Path, Value};
 
-use super::compiler::{ATTENDED_ONLY, Compiler};
+use super::compiler::{Compiler, DISABLE_BACKGROUND_HINT};
 use super::{anchor, generate, matching};
 use crate::matcher::{Matcher, Operations};
 
@@ -13,14 +13,15 @@ impl Compiler<'_> {
         let filters = matching::filters(&rule.r#match, &path.key("match"));
         let all_names_kinds = rule.r#match.all.iter().any(|filter| !filter.resources.kinds.is_empty());
         for (filter, path) in &filters {
-            let (kinds, path) = (&filter.resources.kinds, path.key("resources").key("kinds"));
+            let kinds = &filter.resources.kinds;
+            let path = path.key("resources").key("kinds");
             if kinds.is_empty() && !all_names_kinds {
                 self.problems.error(&path, "at least one kind is required");
             } else if kinds.iter().any(|kind| kind == "*") {
                 self.check_any_kind(rule, kinds.len(), spec, &path);
             }
         }
-        // A delete sets off a rule with targets only if the rule asks for it.
+        // A DELETE triggers a rule with targets only if the rule names that operation.
         let has_targets = rule.mutate.as_ref().is_some_and(|mutate| !mutate.targets.is_empty());
         let mut operations = filters.iter().flat_map(|(filter, _)| &filter.resources.operations);
         if has_targets && !operations.any(|operation| *operation == api::Operation::Delete) {
@@ -51,11 +52,11 @@ impl Compiler<'_> {
         if spec.background() {
             self.problems
                 .error(path, "wildcard policy not allowed in background mode")
-                .hint(ATTENDED_ONLY);
+                .hint(DISABLE_BACKGROUND_HINT);
         } else if kinds > 1 {
             self.problems
                 .error(path, "wildcard policy can not deal with more than one kind");
-        } else if has_loops || !rule.verify_images.is_empty() || !rule.generate.iter().all(generate::is_vacant) {
+        } else if has_loops || !rule.verify_images.is_empty() || !rule.generate.iter().all(generate::is_empty) {
             self.problems.error(
                 path,
                 "wildcard policy does not support generate, verifyImages or validate.foreach",

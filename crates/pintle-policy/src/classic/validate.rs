@@ -23,8 +23,8 @@ pub struct Validation {
     pub raw_message: Str,
     /// The message of a pass.
     pub passed: Str,
-    /// Whether an update that fails is let through if the old object had the same violations. As in Kyverno, it never
-    /// is by `cel` and `manifests`.
+    /// Whether an update that fails is allowed if the old object had the same violations. As in Kyverno, this is never
+    /// set for `cel` and `manifests`.
     pub allows_existing: bool,
 }
 
@@ -38,19 +38,19 @@ pub enum Check {
     ForEach(Box<[ForEach<ElementCheck>]>),
     PodSecurity(PodSecurity),
     Assert(Tree),
-    /// An error says why the check does not read once its variables are filled in.
+    /// The error says why the check cannot be parsed once its variables are filled in.
     Manifests(Prepared<Result<Manifests, String>>),
 }
 
 #[derive(Clone, Debug)]
 pub struct ElementCheck {
     pub check: Check,
-    /// Whether a pattern applies to the element and not to the resource. If not said, it does when that is a map.
+    /// Whether a pattern applies to the element and not to the resource. By default it does if the element is a map.
     pub on_element: Option<bool>,
 }
 
 /// The checks that a rule and a `foreach` have in common.
-struct Written<'a> {
+struct CheckFields<'a> {
     pattern: Option<&'a Value>,
     any_pattern: Option<&'a Value>,
     deny: Option<&'a api::Deny>,
@@ -73,7 +73,7 @@ impl Compiler<'_> {
             foreach,
             ..
         } = source;
-        let written = Written {
+        let written = CheckFields {
             pattern: pattern.as_ref(),
             any_pattern: any_pattern.as_ref(),
             deny: deny.as_ref(),
@@ -94,7 +94,8 @@ impl Compiler<'_> {
                 self.problems,
             )),
             "cel" => {
-                let (cel, preconditions) = (source.cel.as_ref()?, &whole.cel_preconditions);
+                let cel = source.cel.as_ref()?;
+                let preconditions = &whole.cel_preconditions;
                 let (program, reads) =
                     cel::compile_embedded(cel, preconditions, &source.message, path, self.detail, self.problems);
                 self.reads |= reads;
@@ -137,14 +138,14 @@ impl Compiler<'_> {
         Tree::compile(source, path, self.problems)
     }
 
-    fn check(&mut self, written: &Written<'_>, rule: &str, path: &Path) -> Option<Check> {
+    fn check(&mut self, written: &CheckFields<'_>, rule: &str, path: &Path) -> Option<Check> {
         let field = self.exactly_one(&written.fields(), path)?;
         let path = path.key(field);
         Some(match written {
-            Written {
+            CheckFields {
                 pattern: Some(pattern), ..
             } => Check::Pattern(self.pattern(pattern, &path)),
-            Written {
+            CheckFields {
                 any_pattern: Some(patterns),
                 ..
             } => {
@@ -157,10 +158,10 @@ impl Compiler<'_> {
                 });
                 Check::AnyPattern(compiled.collect())
             }
-            Written { deny: Some(deny), .. } => {
+            CheckFields { deny: Some(deny), .. } => {
                 Check::Deny(self.conditions(deny.conditions.as_ref(), &path.key("conditions")))
             }
-            Written { foreach, .. } => {
+            CheckFields { foreach, .. } => {
                 let loops = foreach
                     .iter()
                     .enumerate()
@@ -181,7 +182,7 @@ impl Compiler<'_> {
             foreach,
             element_scope,
         } = source;
-        let written = Written {
+        let written = CheckFields {
             pattern: pattern.as_ref(),
             any_pattern: any_pattern.as_ref(),
             deny: deny.as_ref(),
@@ -208,7 +209,7 @@ impl Compiler<'_> {
             // The policy reports the faults of these once, and not for each rule.
             let mut ignored = pintle_api::Problems::default();
             overrides.extend(
-                Compiler::new(&mut ignored, self.home, false)
+                Compiler::new(&mut ignored, self.policy_namespace, false)
                     .overrides(&spec.validation_failure_action_overrides, &path),
             );
         }
@@ -219,7 +220,7 @@ impl Compiler<'_> {
     }
 
     pub(super) fn overrides(&mut self, source: &[FailureActionOverride], path: &Path) -> Vec<(Matcher, Actions)> {
-        if !source.is_empty() && !self.home.is_empty() {
+        if !source.is_empty() && !self.policy_namespace.is_empty() {
             self.problems
                 .error(path, "overrides are supported only in a ClusterPolicy");
         }
@@ -258,7 +259,7 @@ impl Compiler<'_> {
     }
 }
 
-impl Written<'_> {
+impl CheckFields<'_> {
     fn fields(&self) -> [(&'static str, bool); 4] {
         [
             ("pattern", self.pattern.is_some()),

@@ -3,7 +3,7 @@
 use pintle_api::classic::{self as api, Attestor, AttestorSet, FailureAction, ImageVerification};
 use pintle_value::{Path, Str, Value, Wildcard, json};
 
-use super::attestors::{Quorum, Shared};
+use super::attestors::{AttestorDefaults, Quorum};
 use super::compiler::Compiler;
 use super::condition::Conditions;
 use super::template::{Prepared, Template};
@@ -19,8 +19,8 @@ pub struct ImageCheck {
     pub verify_digest: bool,
     pub required: bool,
     pub use_cache: bool,
-    /// An error says why the entry does not read once its variables are filled in.
-    pub demands: Prepared<Result<Demands, String>>,
+    /// An error says why the entry cannot be parsed once its variables are filled in.
+    pub required_signatures: Prepared<Result<RequiredSignatures, String>>,
     /// For each attestation, its name, which may be empty, and what its predicates must meet.
     pub predicates: Vec<(Str, Vec<Conditions>)>,
     /// Conditions on the named attestations that refuse the image, and what is said then.
@@ -30,13 +30,13 @@ pub struct ImageCheck {
 impl ImageCheck {
     /// Whether any part of it may read the `image` variable.
     pub fn reads_variables(&self) -> bool {
-        matches!(self.demands, Prepared::Pending(_)) || !self.predicates.is_empty()
+        matches!(self.required_signatures, Prepared::Pending(_)) || !self.predicates.is_empty()
     }
 }
 
 /// What must be signed, and by whom.
 #[derive(Clone, Debug)]
-pub struct Demands {
+pub struct RequiredSignatures {
     pub access: Access,
     /// Each must have signed the image.
     pub signatures: Vec<Quorum>,
@@ -44,10 +44,10 @@ pub struct Demands {
     pub attestations: Vec<(Str, Vec<Quorum>)>,
 }
 
-impl Demands {
+impl RequiredSignatures {
     pub fn read(source: &Value) -> Result<Self, String> {
         let source: ImageVerification = json::from_value(source).map_err(|error| error.to_string())?;
-        let shared = Shared {
+        let defaults = AttestorDefaults {
             format: source.r#type,
             repository: source.repository,
             annotations: source.annotations,
@@ -63,11 +63,11 @@ impl Demands {
             } else {
                 &attestation.attestors
             };
-            (attestation_type(attestation).clone(), shared.quorums(sets))
+            (attestation_type(attestation).clone(), defaults.quorums(sets))
         });
         Ok(Self {
             access: source.image_registry_credentials.as_ref().into(),
-            signatures: shared.quorums(&source.attestors),
+            signatures: defaults.quorums(&source.attestors),
             attestations: attestations.collect(),
         })
     }
@@ -85,12 +85,12 @@ fn attestation_type(attestation: &api::Attestation) -> &Str {
     }
 }
 
-/// Moves what the older fields say into today's.
-fn modernised(mut source: ImageVerification) -> ImageVerification {
+/// Moves the values of deprecated fields into their successors.
+fn without_deprecated_fields(mut source: ImageVerification) -> ImageVerification {
     use std::mem::take;
-    source
-        .image_references
-        .extend(Some(take(&mut source.image)).filter(|image| !image.is_empty()));
+    if !source.image.is_empty() {
+        source.image_references.push(take(&mut source.image));
+    }
     let mut entry = Attestor::default();
     if !source.key.is_empty() {
         entry.keys = Some(api::KeyAttestor {
@@ -147,7 +147,8 @@ impl Compiler<'_> {
             path,
         );
         let checks = sources.iter().enumerate().map(|(index, source)| {
-            let (source, path) = (modernised(source.clone()), path.index(index));
+            let source = without_deprecated_fields(source.clone());
+            let path = path.index(index);
             let action = source.failure_action.unwrap_or(spec.validation_failure_action());
             if action == FailureAction::Audit && source.mutate_digest() {
                 let message = "mutateDigest must be set to false for ‘Audit’ failure action";
@@ -187,7 +188,7 @@ impl Compiler<'_> {
         }
         self.check_attestors(&source.attestors, source.r#type, path);
         // Conditions read the fields of a predicate as variables, and those can be anything.
-        let was_open = std::mem::replace(&mut self.is_open, true);
+        let allowed_unknown_variables = std::mem::replace(&mut self.allows_unknown_variables, true);
         let predicates = source.attestations.iter().enumerate().map(|(index, attestation)| {
             let path = path.key("attestations").index(index);
             if attestation_type(attestation).is_empty() {
@@ -206,13 +207,13 @@ impl Compiler<'_> {
             let conditions = self.conditions(conditions, &path.key("deny").key("conditions"));
             Some((conditions, self.template(&validate.message, &path.key("message"))))
         });
-        self.is_open = was_open;
-        let mut demands = ImageVerification {
+        self.allows_unknown_variables = allowed_unknown_variables;
+        let mut required_signatures = ImageVerification {
             validate: None,
             image_references: Vec::new(),
             ..source.clone()
         };
-        demands
+        required_signatures
             .attestations
             .iter_mut()
             .for_each(|attestation| attestation.conditions.clear());
@@ -224,7 +225,11 @@ impl Compiler<'_> {
             verify_digest: source.verify_digest(),
             required: source.required(),
             use_cache: source.use_cache(),
-            demands: self.prepared(&json::to_value(&demands).unwrap_or_default(), path, Demands::read),
+            required_signatures: self.prepared(
+                &json::to_value(&required_signatures).unwrap_or_default(),
+                path,
+                RequiredSignatures::read,
+            ),
             predicates,
             denial,
         }

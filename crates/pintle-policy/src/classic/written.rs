@@ -1,9 +1,18 @@
 //! The notation of a rule's source, for tools that look at it without running it.
 
 use pintle_jmespath::Expression;
+use pintle_value::Value;
 
 use super::anchor;
 use super::braces::{self, Piece};
+
+/// Whether any rule of a policy's document has this field, such as `validate`.
+pub fn any_rule_has(policy: &Value, field: &str) -> bool {
+    policy["spec"]["rules"]
+        .items()
+        .iter()
+        .any(|rule| !rule[field].is_null())
+}
 
 /// The field that a key of a pattern or an overlay names: `name` for `=(name)`.
 pub fn field(key: &str) -> &str {
@@ -17,11 +26,12 @@ pub fn expression(text: &str) -> Option<Expression> {
 
 /// Every `{{ variable }}` of a string at any depth, as the offset and the [`expression`] of what its braces hold.
 pub fn variables(text: &str) -> Vec<(usize, Expression)> {
-    let (mut found, mut pending) = (Vec::new(), vec![(0, text)]);
+    let mut found = Vec::new();
+    let mut pending = vec![(0, text)];
     while let Some((offset, text)) = pending.pop() {
         for piece in braces::pieces(text) {
             let Piece::Variable(variable) = piece else { continue };
-            let start = offset + variable.start + variable.indent;
+            let start = offset + variable.start + variable.body_offset;
             found.extend(expression(variable.body).map(|expression| (start, expression)));
             pending.push((start, variable.body));
         }

@@ -71,7 +71,8 @@ fn segment_after_variables(path: &str) -> Option<&str> {
 
 /// The whole segments that are fixed, and whether more may follow them.
 fn known_start(path: &str, namespaces: &[&str]) -> (String, bool) {
-    let (mut known, mut rest) = (String::new(), path);
+    let mut known = String::new();
+    let mut rest = path;
     while let Some((before, after)) = rest.find(['{', '$', '%', '\\', '?']).map(|at| rest.split_at(at)) {
         known.push_str(before);
         let variable = after.strip_prefix("{{").and_then(|inside| inside.split_once("}}"));

@@ -47,7 +47,9 @@ fn describe(set: &PolicySet) -> Vec<String> {
     for entry in set.entries() {
         let all = Vec::from_iter(entry.exceptions.iter().map(Arc::as_ptr));
         let candidates = Vec::from_iter(entry.exceptions.candidates(Some(address)).map(Arc::as_ptr));
-        let (policy, rule, is_empty) = (&entry.policy.id, &entry.rule.name, entry.exceptions.is_empty());
+        let policy = &entry.policy.id;
+        let rule = &entry.rule.name;
+        let is_empty = entry.exceptions.is_empty();
         lines.push(format!(
             "{policy} {rule} {:?} {is_empty} {all:?} {candidates:?}",
             entry.reads

@@ -17,7 +17,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
-use pintle_cluster::Packed;
+use pintle_cluster::SerializedObject;
 use pintle_cluster::watch::{Event, watch};
 use pintle_cluster::{Cluster, Query};
 use pintle_policy::Reads;
@@ -168,7 +168,7 @@ struct Coordinator<'a> {
     replanned: &'a Notify,
     workers: BTreeMap<ApiType, Worker>,
     /// Each namespace as last seen, kept only while some rule reads namespaces.
-    namespaces: HashMap<Str, Packed>,
+    namespaces: HashMap<Str, SerializedObject>,
 }
 
 impl Coordinator<'_> {
@@ -200,8 +200,8 @@ impl Coordinator<'_> {
         if rules.any(|entry| entry.reads.contains(Reads::NAMESPACE)) {
             self.namespaces.extend(self.scanner.cluster.namespaces().named());
         }
-        let labels_and_annotations = |packed: &Packed| {
-            let namespace = packed.unpack();
+        let labels_and_annotations = |serialized: &SerializedObject| {
+            let namespace = serialized.unpack();
             [namespace.labels(), namespace.annotations()].map(Value::clone)
         };
         let changed = self.namespaces.iter().filter(|(name, now)| {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
-use pintle_cluster::discovery::Served;
+use pintle_cluster::discovery::ApiResource;
 use pintle_policy::matcher::{ApiType, Operation};
 use pintle_policy::{Action, Entry, PolicySet};
 use pintle_value::Str;
@@ -28,7 +28,7 @@ pub(super) struct Plan {
 
 impl Plan {
     /// `served` has each group's preferred version first.
-    pub(super) fn new(set: &PolicySet, served: &[Served], options: &Options) -> Self {
+    pub(super) fn new(set: &PolicySet, served: &[ApiResource], options: &Options) -> Self {
         let mut plan = Self::default();
         for entry @ Entry { policy, rule, .. } in
             set.entries().iter().filter(|it| options.reports(&it.policy, &it.rule))
@@ -46,7 +46,7 @@ impl Plan {
                     .push(entry.clone());
             }
         }
-        for Served { api, .. } in served {
+        for ApiResource { api, .. } in served {
             plan.served.entry(api.kind.clone()).or_default().push(api.clone());
         }
         let scanned: Vec<_> = set
@@ -55,7 +55,7 @@ impl Plan {
             .filter(|entry| options.scans(&entry.policy, &entry.rule))
             .collect();
         let mut taken = HashSet::new();
-        for Served { api, .. } in served
+        for ApiResource { api, .. } in served
             .iter()
             .filter(|it| is_reportable(&it.api) && it.supports("list") && it.supports("watch"))
         {
@@ -104,8 +104,8 @@ impl Plan {
 /// Whether a rule can have a result for an object of this type, as its trigger or as a MutatingPolicy's target.
 fn reports_on(entry: &Entry, api: &ApiType) -> bool {
     let is_target = match &entry.rule.action {
-        Action::MutateExisting(retrofit) if !entry.policy.id.kind.has_named_rules() => {
-            retrofit.targets.is_empty() || retrofit.targets.iter().any(|types| types.matches(api))
+        Action::MutateExisting(mutation) if !entry.policy.id.kind.has_named_rules() => {
+            mutation.targets.is_empty() || mutation.targets.iter().any(|types| types.matches(api))
         }
         _ => false,
     };

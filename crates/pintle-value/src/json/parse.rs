@@ -80,7 +80,8 @@ impl Parser<'_> {
     }
 
     fn document(&mut self, depth: usize) -> Result<Value, Box<Fault>> {
-        let (first, mut value) = (self.tokens.peek()?, Value::Null);
+        let first = self.tokens.peek()?;
+        let mut value = Value::Null;
         self.value(first, depth, |_, read| value = read)?;
         self.tokens.finish()?;
         Ok(value)
@@ -148,7 +149,8 @@ impl Parser<'_> {
         let start = self.entries.len();
         let mut next = self.tokens.known_object()?;
         while let Some(key) = next {
-            let (position, seldom_read) = (self.entries.len(), self.defers && SELDOM_READ.contains(&key));
+            let position = self.entries.len();
+            let seldom_read = self.defers && SELDOM_READ.contains(&key);
             self.entries.push((text(key), Value::Null));
             let store = |this: &mut Self, value| {
                 if let Some((_, slot)) = this.entries.get_mut(position) {

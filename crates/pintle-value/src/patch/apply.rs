@@ -48,7 +48,8 @@ pub fn apply(document: &Value, patch: &[Operation], mode: Mode) -> Result<Value,
             },
             Operation::Replace { path, value } => Pointer::parse(path)?.replace(&mut document, value.clone(), mode)?,
             Operation::Move { from, path } | Operation::Copy { from, path } => {
-                let (source, target) = (Pointer::parse(from)?, Pointer::parse(path)?);
+                let source = Pointer::parse(from)?;
+                let target = Pointer::parse(path)?;
                 let value = match operation {
                     Operation::Move { .. } => source.remove(&mut document)?,
                     _ => source.find(&mut document)?.clone(),
@@ -69,10 +70,8 @@ pub fn apply(document: &Value, patch: &[Operation], mode: Mode) -> Result<Value,
             }
         }
     }
-    let (last_copy, mut allowance) = (
-        patch.iter().rfind(|step| matches!(step, Operation::Copy { .. })),
-        MAX_COPIED,
-    );
+    let last_copy = patch.iter().rfind(|step| matches!(step, Operation::Copy { .. }));
+    let mut allowance = MAX_COPIED;
     match last_copy {
         Some(Operation::Copy { path, .. }) if !fits(&document, usize::MAX, &mut allowance) => {
             Err(Error::Limit(path.clone()))

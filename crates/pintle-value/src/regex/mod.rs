@@ -200,10 +200,8 @@ mod tests {
             r"\b(\p{Greek}|\p{Han})*?\B",
             r"([\x{d7ff}-\x{e000}\pS])\x{10ffff}?|(\pL)??",
         ] {
-            let (reduced, plain) = (
-                Regex::new(pattern).unwrap(),
-                regex::Regex::new(&to_rust(pattern).unwrap()).unwrap(),
-            );
+            let reduced = Regex::new(pattern).unwrap();
+            let plain = regex::Regex::new(&to_rust(pattern).unwrap()).unwrap();
             assert!(reduced.0.alphabet.is_some() && plain.is_match(&text), "{pattern}");
             assert_eq!(
                 reduced.replace_all(&text, "<$0,$1,$2,$3>"),

@@ -62,7 +62,8 @@ impl<'t> Search<'_, 't> {
         if matches.peek().is_none() {
             return self.text.into();
         }
-        let (mut replaced, mut copied) = (String::with_capacity(self.text.len()), 0);
+        let mut replaced = String::with_capacity(self.text.len());
+        let mut copied = 0;
         for (range, found) in matches {
             replaced.push_str(self.text.get(copied..range.start).unwrap_or_default());
             write(found, &mut replaced);
@@ -99,7 +100,8 @@ impl Regex {
         if !template.contains('$') {
             return self.replace_all_literal(text, template);
         }
-        let (search, template) = (self.search(text), translate::template(template));
+        let search = self.search(text);
+        let template = translate::template(template);
         let matches = search.groups().map(|groups| (groups.range(), groups.captures));
         search.replace(matches, |captures, out| {
             captures.interpolate_string_into(text, &template, out)

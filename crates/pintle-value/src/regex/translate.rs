@@ -39,8 +39,10 @@ pub(super) struct Translation {
 }
 
 pub(super) fn pattern(source: &str) -> Result<Translation, &'static str> {
-    let (mut rest, mut out) = (Rest(source), String::with_capacity(source.len()));
-    let (mut ignores_case, mut wide_folds) = (false, 0);
+    let mut rest = Rest(source);
+    let mut out = String::with_capacity(source.len());
+    let mut ignores_case = false;
+    let mut wide_folds = 0;
     while let Some(c) = rest.next() {
         let mut wide = 0;
         match c {
@@ -214,7 +216,8 @@ impl<'a> Rest<'a> {
 
 /// Escapes each `${` that does not enclose a name: Go keeps it as text, where the `regex` crate would drop it.
 pub(super) fn template(source: &str) -> String {
-    let (mut rest, mut out) = (Rest(source), String::with_capacity(source.len()));
+    let mut rest = Rest(source);
+    let mut out = String::with_capacity(source.len());
     while let Some(c) = rest.next() {
         out.push(c);
         let is_malformed = |inside: &str| {

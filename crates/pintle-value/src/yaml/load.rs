@@ -114,7 +114,8 @@ impl Loader<'_> {
         if depth > MAX_DEPTH {
             return Err((ErrorKind::TooDeep, span));
         }
-        let (size_before, deepest_before) = (self.size, std::mem::replace(&mut self.deepest, depth));
+        let size_before = self.size;
+        let deepest_before = std::mem::replace(&mut self.deepest, depth);
         self.size += VALUE_BYTES;
         let value = match event {
             Event::Scalar { value, style, tag, .. } => {
@@ -127,7 +128,8 @@ impl Loader<'_> {
             _ => self.map(depth)?,
         };
         if let Some(id) = event.anchor_id() {
-            let (size, height) = (self.size - size_before, self.deepest - depth);
+            let size = self.size - size_before;
+            let height = self.deepest - depth;
             self.anchors.insert(
                 id,
                 Anchored {

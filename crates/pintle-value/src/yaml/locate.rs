@@ -75,7 +75,9 @@ impl Document {
             }
             .next_node()
         });
-        let (mut key, mut node, mut exact) = (None, root.clone()?, true);
+        let mut key = None;
+        let mut node = root.clone()?;
+        let mut exact = true;
         for step in path.steps() {
             let Some(child) = node.child(step) else {
                 exact = false;

@@ -89,13 +89,11 @@ impl Document {
 
     /// Where a byte of [`Document::text`] is in the stream. The first call costs a scan of the text.
     pub fn position(&self, offset: usize) -> Position {
-        let (text, first) = (
-            self.text.as_bytes(),
-            Position {
-                line: self.first_line,
-                column: 1,
-            },
-        );
+        let text = self.text.as_bytes();
+        let first = Position {
+            line: self.first_line,
+            column: 1,
+        };
         let blocks = self.blocks.get_or_init(|| {
             let ends = text.chunks(BLOCK_BYTES).scan(first, |position, block| {
                 *position = position.after(block);

@@ -21,12 +21,16 @@ pub(super) struct Installation {
 impl Installation {
     /// The main ConfigMap.
     pub(super) async fn settings(&self, client: &Client) -> anyhow::Result<Value> {
-        let home = &self.install_namespace;
+        let install_namespace = &self.install_namespace;
         // Whoever may not list them most likely has the usual name.
-        let deployments = installation::deployments(client, home).await.unwrap_or_default();
+        let deployments = installation::deployments(client, install_namespace)
+            .await
+            .unwrap_or_default();
         let name = installation::config_map(&deployments).unwrap_or("kyverno");
         let found = self.config_map(client, name).await?;
-        found.with_context(|| format!("there is no ConfigMap {home}/{name}: is Pintle in another --install-namespace?"))
+        found.with_context(|| {
+            format!("there is no ConfigMap {install_namespace}/{name}: is Pintle in another --install-namespace?")
+        })
     }
 
     pub(super) async fn config_map(&self, client: &Client, name: &str) -> anyhow::Result<Option<Value>> {

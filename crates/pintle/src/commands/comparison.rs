@@ -7,7 +7,7 @@ use futures::StreamExt;
 use pintle_cluster::{Cluster, Query};
 use pintle_diff::{Conclusion, Difference, DifferenceKind, Gap, Observation, Report, UncheckedRule};
 use pintle_files::{Diagnostics, Finder};
-use pintle_offline::Scene;
+use pintle_offline::OfflineCluster;
 use pintle_policy::Policy;
 use pintle_policy::matcher::{ApiType, TypePattern};
 use pintle_value::{Value, yaml};
@@ -44,28 +44,28 @@ pub(super) struct ComparisonFlags {
 
 /// The types and objects that the flags name.
 pub(super) struct Inputs {
-    pub(super) scene: Scene,
+    pub(super) offline: OfflineCluster,
     pub(super) resources: Vec<Value>,
     cluster: Option<(Cluster, Runtime)>,
 }
 
 impl ComparisonFlags {
     pub(super) fn load(&self, finder: &Finder, found: &mut Diagnostics) -> anyhow::Result<Inputs> {
-        let mut scene = Scene::default();
-        scene.types.define(
+        let mut offline = OfflineCluster::default();
+        offline.types.define(
             finder
                 .objects(&self.crd_paths, found)
                 .iter()
                 .map(|definition| &definition.value),
         );
         let cluster = if self.cluster {
-            Some(context::connect(&self.connection, &mut scene)?)
+            Some(context::connect(&self.connection, &mut offline)?)
         } else {
             None
         };
         Ok(Inputs {
-            resources: scene.read(&self.resource, finder, found),
-            scene,
+            resources: offline.read(&self.resource, finder, found),
+            offline,
             cluster,
         })
     }
@@ -118,7 +118,7 @@ impl ComparisonFlags {
 
 impl Inputs {
     pub(super) fn types(&self) -> Vec<ApiType> {
-        self.scene.types.all().cloned().collect()
+        self.offline.types.all().cloned().collect()
     }
 
     /// The cluster's objects of these types, if there is a cluster.

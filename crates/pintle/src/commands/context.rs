@@ -3,7 +3,7 @@
 use pintle_api::cli::{self, Values};
 use pintle_cluster::{Cluster, Options};
 use pintle_files::{Diagnostics, Finder, Source};
-use pintle_offline::{Api, Inputs, Scene, Variables};
+use pintle_offline::{Api, Inputs, OfflineCluster, Variables};
 use pintle_value::Value;
 use tokio::runtime::Runtime;
 
@@ -41,20 +41,20 @@ pub(super) struct Context {
 
 impl Context {
     /// Objects that name no namespace are in `namespace`, or else in `default`.
-    pub(super) fn scene(
+    pub(super) fn offline(
         &self,
         finder: &Finder,
         resources: &[Source],
         namespace: Option<&str>,
         found: &mut Diagnostics,
-    ) -> Scene {
-        let mut scene = Scene {
+    ) -> OfflineCluster {
+        let mut offline = OfflineCluster {
             api: Api::Partial,
             registry: self.registry,
             inputs: Inputs::new(resources.to_vec()),
-            ..Scene::default()
+            ..OfflineCluster::default()
         };
-        scene.types.default_namespace = namespace.map(Into::into);
+        offline.types.default_namespace = namespace.map(Into::into);
         let set = || Values {
             global_values: Value::object(self.set.iter().cloned()),
             ..Values::default()
@@ -63,20 +63,20 @@ impl Context {
             .read(self.values_file.as_slice(), found)
             .pop()
             .unwrap_or_else(set);
-        scene.variables = Variables::new(&values);
-        scene.user = finder.read(self.userinfo.as_slice(), found).pop().unwrap_or_default();
+        offline.variables = Variables::new(&values);
+        offline.user = finder.read(self.userinfo.as_slice(), found).pop().unwrap_or_default();
         let definitions = finder.objects(&self.crd_paths, found);
-        scene
+        offline
             .types
             .define(definitions.iter().map(|definition| &definition.value));
-        scene.types.define_subresources(&values.subresources);
+        offline.types.define_subresources(&values.subresources);
         for paths in [&self.target_resource, &self.parameter_resource] {
-            scene.store(scene.read(paths, finder, found));
+            offline.store(offline.read(paths, finder, found));
         }
         for context in finder.read::<cli::Context>(self.context_file.as_slice(), found) {
-            scene.add_context(context);
+            offline.add_context(context);
         }
-        scene
+        offline
     }
 
     pub(super) fn names_user(&self) -> bool {
@@ -84,16 +84,16 @@ impl Context {
     }
 }
 
-/// Lets the scene take types and look-ups from a cluster, for as long as the runtime is kept.
-pub(super) fn connect(connection: &Connection, scene: &mut Scene) -> anyhow::Result<(Cluster, Runtime)> {
+/// Lets `offline` take types and look-ups from a real cluster, for as long as the runtime is kept.
+pub(super) fn connect(connection: &Connection, offline: &mut OfflineCluster) -> anyhow::Result<(Cluster, Runtime)> {
     let (runtime, client) = connection.open()?;
     let options = Options {
         cache_config_maps: false,
         ..Options::default()
     };
-    let cluster = scene.connect(&runtime, client, options)?;
+    let cluster = offline.connect(&runtime, client, options)?;
     let served = cluster.discovery().served();
-    scene.types.add(
+    offline.types.add(
         served
             .iter()
             .map(|served| served.api.clone())

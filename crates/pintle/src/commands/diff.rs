@@ -50,7 +50,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let mut inputs = args.comparison.load(&finder, &mut found)?;
     let [old, new] = [&args.old, &args.new].map(|path| {
         let documents = inputs
-            .scene
+            .offline
             .read_policies(std::slice::from_ref(path), &finder, &mut found);
         Policies::compile(&documents, &documents, &mut found);
         documents.into_iter().map(|document| document.value).collect::<Vec<_>>()
@@ -59,7 +59,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
     for (path, documents) in [(&args.old, &old), (&args.new, &new)] {
         anyhow::ensure!(documents.iter().any(is_policy), "there is no policy in {path}");
     }
-    inputs.scene.types.define(old.iter().chain(&new));
+    inputs.offline.types.define(old.iter().chain(&new));
     inputs.add_matched(old.iter().chain(&new))?;
 
     let pairs = if args.together {

@@ -29,7 +29,8 @@ impl Connection {
             .worker_threads(1)
             .enable_all()
             .build()?;
-        let (kubeconfig, context) = (self.kubeconfig.clone(), self.context.clone());
+        let kubeconfig = self.kubeconfig.clone();
+        let context = self.context.clone();
         let connection = client::Connection {
             kubeconfig,
             context,

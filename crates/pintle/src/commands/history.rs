@@ -83,11 +83,15 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
 
 /// All stored actions, the oldest first.
 async fn read(client: &Client, installation: &Installation) -> anyhow::Result<Vec<Action>> {
-    let home = &installation.install_namespace;
+    let install_namespace = &installation.install_namespace;
     let pages = client
-        .list(&types::config_maps(), home, &Query::labelled(history::LABEL))
+        .list(
+            &types::config_maps(),
+            install_namespace,
+            &Query::labelled(history::LABEL),
+        )
         .await;
-    let pages = pages.with_context(|| format!("cannot list the ConfigMaps in namespace {home}"))?;
+    let pages = pages.with_context(|| format!("cannot list the ConfigMaps in namespace {install_namespace}"))?;
     if pages.is_empty() {
         // An empty answer must not come from looking in the wrong place.
         installation.settings(client).await?;

@@ -33,7 +33,8 @@ pub(crate) fn write<'a>(cases: impl Iterator<Item = Case<'a>>, out: &mut dyn Wri
                 xml(class),
                 xml(case.resource)
             )?;
-            let (reason, message) = (xml(case.reason), xml(case.message));
+            let reason = xml(case.reason);
+            let message = xml(case.message);
             match case.status {
                 Status::Pass | Status::Warn => writeln!(out, "   <system-out>{reason}: {message}</system-out>")?,
                 Status::Fail => writeln!(out, r#"   <failure message="{reason}">{message}</failure>"#)?,
@@ -49,7 +50,9 @@ pub(crate) fn write<'a>(cases: impl Iterator<Item = Case<'a>>, out: &mut dyn Wri
 
 fn totals<'a>(cases: impl Iterator<Item = &'a Case<'a>> + Clone) -> String {
     let count = |status| cases.clone().filter(|case| case.status == status).count();
-    let (failures, errors, skipped) = (count(Status::Fail), count(Status::Error), count(Status::Skip));
+    let failures = count(Status::Fail);
+    let errors = count(Status::Error);
+    let skipped = count(Status::Skip);
     format!(
         r#"tests="{}" failures="{failures}" errors="{errors}" skipped="{skipped}""#,
         cases.count()

@@ -90,20 +90,20 @@ subjects: [{kind: ServiceAccount, namespace: kyverno, name: kyverno-admission-co
 ";
 
 /// A registry, and a home with a key pair of cosign's.
-struct Workshop {
+struct ToolEnvironment {
     registry: Child,
     port: Port,
     home: tempfile::TempDir,
     cosign: PathBuf,
 }
 
-impl Drop for Workshop {
+impl Drop for ToolEnvironment {
     fn drop(&mut self) {
         _ = self.registry.kill().and_then(|()| self.registry.wait());
     }
 }
 
-impl Workshop {
+impl ToolEnvironment {
     fn open(sandbox: &Sandbox) -> Result<Self> {
         let port = Port::claim()?;
         let home = tempfile::tempdir()?;
@@ -185,7 +185,7 @@ fn deployment(image: &str) -> Value {
 #[test]
 fn only_a_signed_image_is_admitted() -> Result<()> {
     let sandbox = Sandbox::start()?;
-    let workshop = Workshop::open(&sandbox)?;
+    let workshop = ToolEnvironment::open(&sandbox)?;
     let policy = workshop.with_key(POLICY);
     let image = format!("{}/app:1", workshop.port.address());
     workshop.write("policy.yaml", &policy);
@@ -216,7 +216,7 @@ fn only_a_signed_image_is_admitted() -> Result<()> {
 #[test]
 fn scans_report_on_images_that_are_already_there() -> Result<()> {
     let sandbox = Sandbox::start()?;
-    let workshop = Workshop::open(&sandbox)?;
+    let workshop = ToolEnvironment::open(&sandbox)?;
     let images = ["signed", "unsigned"].map(|name| (name, workshop.upload(name, name)));
     workshop.sign(&images[0].1);
     for (name, image) in &images {
@@ -268,7 +268,7 @@ fn scans_report_on_images_that_are_already_there() -> Result<()> {
 #[test]
 fn a_dry_run_fills_in_a_signed_manifest() -> Result<()> {
     let sandbox = Sandbox::start()?;
-    let workshop = Workshop::open(&sandbox)?;
+    let workshop = ToolEnvironment::open(&sandbox)?;
     let image = workshop.upload("service", SERVICE);
     workshop.sign(&image);
     let _replica = sandbox.replica(PINTLE, &[])?;

@@ -27,10 +27,8 @@ impl Marker {
     pub(crate) fn new(seed: u64) -> Self {
         let mut random = fastrand::Rng::with_seed(seed);
         let text: String = (0..20).map(|_| random.lowercase()).collect();
-        let (mut expression, mut forms) = (
-            "base64_decode(db.data.password)".to_owned(),
-            vec![BASE64_STANDARD.encode(&text), text.clone()],
-        );
+        let mut expression = "base64_decode(db.data.password)".to_owned();
+        let mut forms = vec![BASE64_STANDARD.encode(&text), text.clone()];
         for _ in 0..random.usize(1..=3) {
             let (step, apply) = random.choice(STEPS).unwrap();
             expression = step.replace('X', &expression);
@@ -60,10 +58,8 @@ impl Marker {
 
     /// The Secret, and the target of a mutation.
     pub(crate) fn stored(&self) -> [Value; 2] {
-        let (metadata, data) = (
-            json!({"namespace": "kyverno", "name": "db"}),
-            json!({"password": BASE64_STANDARD.encode(&self.text)}),
-        );
+        let metadata = json!({"namespace": "kyverno", "name": "db"});
+        let data = json!({"password": BASE64_STANDARD.encode(&self.text)});
         [
             json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": data}),
             config_map("target"),
@@ -80,7 +76,8 @@ impl Marker {
             let spec = json!({"background": false, "rules": [{"name": name, "match": matching, "context": context, kind: body}]});
             json!({"apiVersion": "kyverno.io/v1", "kind": "ClusterPolicy", "metadata": {"name": name}, "spec": spec})
         };
-        let (both, trigger) = (&["trigger", "denied"][..], &["trigger"][..]);
+        let both = &["trigger", "denied"][..];
+        let trigger = &["trigger"][..];
         let quote =
             |action| json!({"failureAction": action, "message": "it has {{ request.object.data.copy }}", "deny": {}});
         let generate = |name: &str, synchronize: bool, data: &str| {

@@ -1,4 +1,4 @@
-//! Exceptions that name the checks, and each spare one other Pod. Half are for each family.
+//! Exceptions that name the checks, and each exempt one other Pod. Half are for each family.
 
 use anyhow::{Context, Result};
 use pintle_value::{Value, json};

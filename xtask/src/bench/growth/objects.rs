@@ -46,7 +46,8 @@ pub(super) fn run(settings: &Settings) -> Result<Table> {
 fn inflated(pod: &Value, bytes: usize) -> Value {
     let variable = |number| json!({ "name": format!("SETTING_{number:06}"), "value": format!("{number:040}") });
     let count = bytes.saturating_sub(pod.to_string().len()) / (variable(0).to_string().len() + 1);
-    let (mut pod, mut container) = (pod.clone(), pod["spec"]["initContainers"][0].clone());
+    let mut container = pod["spec"]["initContainers"][0].clone();
+    let mut pod = pod.clone();
     container.set(
         &["env"],
         Value::array(container["env"].items().iter().cloned().chain((0..count).map(variable))),

@@ -20,7 +20,10 @@ const CHANGE_TIMEOUT: Duration = Duration::from_secs(60);
 pub(super) fn for_other_kinds(settings: &Settings) -> Result<Table> {
     grow(settings, "Policies for ConfigMaps", |number| {
         let family = if number % 2 == 0 { Family::Classic } else { Family::Cel };
-        (family, bystander(family, number, &json!({ "kinds": ["ConfigMap"] })))
+        (
+            family,
+            unrelated_policy(family, number, &json!({ "kinds": ["ConfigMap"] })),
+        )
     })
 }
 
@@ -28,12 +31,12 @@ pub(super) fn for_other_kinds(settings: &Settings) -> Result<Table> {
 pub(super) fn for_other_namespaces(settings: &Settings) -> Result<Table> {
     grow(settings, "ClusterPolicies for the Pods of other namespaces", |number| {
         let resources = json!({ "kinds": ["Pod"], "namespaces": [format!("tenant-{number}")] });
-        (Family::Classic, bystander(Family::Classic, number, &resources))
+        (Family::Classic, unrelated_policy(Family::Classic, number, &resources))
     })
 }
 
 /// A policy that asks for a label of its own: as a ClusterPolicy of `resources`, and otherwise of ConfigMaps.
-pub(super) fn bystander(family: Family, number: usize, resources: &Value) -> Value {
+pub(super) fn unrelated_policy(family: Family, number: usize, resources: &Value) -> Value {
     let metadata = json!({ "name": format!("other-{number}") });
     let label = format!("label-{number}");
     if family == Family::Classic {
@@ -95,7 +98,8 @@ pub(super) fn reword(server: &Server, addition: &str) -> Result<()> {
         .map(drop)?)
 }
 
-/// The median time from a policy's write to a verdict that shows it, and the mean CPU time of all that it sets off.
+/// The median time from a policy's write to a verdict that shows it, and the mean CPU time of all the work that it
+/// causes.
 fn change(server: &Server, round: usize) -> Result<[(Column, f64); 2]> {
     let webhook = server.webhook(Family::Classic)?;
     let violation = server.workload.violations.first().context("there are no checks")?;

@@ -7,7 +7,7 @@ use anyhow::{Result, anyhow};
 use pintle_value::{Value, json};
 
 use super::Settings;
-use super::policies::{bystander, reword};
+use super::policies::{reword, unrelated_policy};
 use super::server::Server;
 use crate::bench::load::{MANY_CLIENTS, Requests};
 use crate::bench::table::{Column, Table, counted};
@@ -88,7 +88,7 @@ fn change(server: &Server, number: usize) -> Result<()> {
     } else {
         Family::Cel
     };
-    let policy = bystander(family, number, &json!({ "kinds": ["Pod"] }));
+    let policy = unrelated_policy(family, number, &json!({ "kinds": ["Pod"] }));
     server.sandbox.call("POST", family.collection(), Some(&policy))?;
     server
         .sandbox

@@ -146,7 +146,8 @@ pub(super) fn expressions(dice: &Dice) -> Case {
 /// `any` and `all` over the fields of `root`, which has this shape.
 pub(super) fn conditions(dice: &Dice, root: &str, shape: &Value) -> Value {
     let condition = || {
-        let (mut path, mut field) = (root.to_owned(), shape.clone());
+        let mut path = root.to_owned();
+        let mut field = shape.clone();
         while field.as_object().is_some() {
             let key = dice.pick(&field.entries().map(|(key, _)| key.to_string()).collect::<Vec<_>>());
             path += &if key.contains('/') {

@@ -1,6 +1,6 @@
 //! Draws policies and resources. The same topic and seed always give the same batch.
 //!
-//! Values come from small pools that policies and resources share, so that a policy often has something to say.
+//! Values come from small pools that policies and resources share, so that a policy often applies to a resource.
 
 mod cel;
 mod cel_expressions;

@@ -92,7 +92,8 @@ pub(super) fn patch(dice: &Dice) -> Case {
 /// A JSON Patch for the part of a Pod that is at `root` and has this shape.
 pub(super) fn operations(dice: &Dice, root: &str, shape: &Value) -> Value {
     dice.list(1..=2, || {
-        let (mut path, mut part) = (root.to_owned(), shape.clone());
+        let mut path = root.to_owned();
+        let mut part = shape.clone();
         let is_deep_enough = |path: &str| path.len() > root.len() && path.matches('/').count() > 1;
         while !(path.ends_with("/-") || (is_deep_enough(&path) && dice.percent(25))) {
             let (token, inner) = match entry_shape(&part) {

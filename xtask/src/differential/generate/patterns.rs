@@ -94,7 +94,8 @@ pub(super) fn near(dice: &Dice, values: &Value) -> Value {
     if value.as_array().is_some() {
         return Value::array([near(dice, &value)]);
     }
-    let (written, other) = (text(&value), text(&dice.pick(values.items())));
+    let written = text(&value);
+    let other = text(&dice.pick(values.items()));
     match dice.roll(0..=9) {
         0 => dice.word("* ?*").into(),
         1 => format!("!{written}").into(),

@@ -120,10 +120,12 @@ pub(super) fn workload(dice: &Dice) -> Value {
 
 /// A custom resource whose fields `a` and `b` may hold anything.
 pub(super) fn widget(dice: &Dice) -> Value {
-    let fields = ["a", "b"]
-        .into_iter()
-        .filter(|_| dice.percent(95))
-        .map(|key| (key, dice.pick(ODD.items())));
+    let mut fields = Vec::new();
+    for key in ["a", "b"] {
+        if dice.percent(95) {
+            fields.push((key, dice.pick(ODD.items())));
+        }
+    }
     object(dice, "example.com/v1", "Widget", ("spec", Value::object(fields)))
 }
 

@@ -22,7 +22,7 @@ use super::rule_history::ObservedPolicy;
 use crate::evaluate::{Evaluated, Evaluator, Read};
 use crate::generated::Manifest;
 use crate::keys::Keys;
-use crate::plan::Rule;
+use crate::policy_version::Rule;
 use crate::{Error, Id};
 
 /// A rule that may match the trigger, and is to be evaluated.
@@ -167,7 +167,7 @@ fn generate_existing(policy: &ObservedPolicy, trigger: &ObservedTrigger) -> Vec<
         return Vec::new();
     };
     let rules = policy
-        .plan
+        .policy_version
         .synchronized()
         .filter(|rule| rule.runs_on_existing() && !rule.skips(object));
     let candidate = |rule: &Rule| Candidate {

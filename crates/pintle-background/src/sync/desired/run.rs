@@ -11,7 +11,7 @@ use super::random::{self, Variants};
 use super::{Candidate, Evidence, Inputs};
 use crate::evaluate::{Evaluated, Evaluator, SeedAndClock};
 use crate::generated::{Cause, Generator, Manifest, seed};
-use crate::plan::Rule;
+use crate::policy_version::Rule;
 use crate::sync::decide::TriggerState;
 use crate::{Error, Id};
 

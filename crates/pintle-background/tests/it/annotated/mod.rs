@@ -135,10 +135,8 @@ pub(crate) fn status(cluster: &Cluster) -> String {
 pub(crate) fn run_pods(cluster: &Arc<Cluster>) -> AbortOnDropHandle<()> {
     let cluster = Arc::clone(cluster);
     AbortOnDropHandle::new(tokio::spawn(async move {
-        let (client, status) = (
-            cluster.client("controller"),
-            api("Deployment").with_subresource("status"),
-        );
+        let client = cluster.client("controller");
+        let status = api("Deployment").with_subresource("status");
         loop {
             let behind = cluster
                 .all("Deployment")

@@ -137,11 +137,9 @@ async fn a_new_workload_restarts_only_for_a_change_after_it_whichever_watch_is_l
 
 #[tokio::test(start_paused = true)]
 async fn what_changed_while_a_source_was_not_followed_never_restarts() {
-    let (search, matching, ignore) = (
-        "reloader.stakater.com/search",
-        "reloader.stakater.com/match",
-        "reloader.stakater.com/ignore",
-    );
+    let search = "reloader.stakater.com/search";
+    let matching = "reloader.stakater.com/match";
+    let ignore = "reloader.stakater.com/ignore";
     let cluster = started(<_>::default(), shop(&[(search, "true")])).await;
     change(&cluster, secret("shop/db", "two")).await;
     change(&cluster, with(secret("shop/db", "two"), &[(matching, "true")])).await;

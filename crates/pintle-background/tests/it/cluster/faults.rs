@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use pintle_cluster::Error;
-use pintle_memory_server::{Request, Trip, status};
+use pintle_memory_server::{CallEffects, Request, status};
 use pintle_value::{Str, Value};
 use tokio::time::Instant;
 
@@ -78,7 +78,7 @@ impl Faults {
         request.user == CACHES || !self.denied.contains(&(request.permission(), kind(request)))
     }
 
-    pub(super) fn trip(&mut self, request: &Request) -> Trip {
+    pub(super) fn call_effects(&mut self, request: &Request) -> CallEffects {
         let asked = (request.permission(), kind(request));
         let mut failure = None;
         if request.user != CACHES {
@@ -93,14 +93,14 @@ impl Faults {
                 unavailable()
             });
         }
-        let mut there = self.latency();
+        let mut request_delay = self.latency();
         if request.user == BACKGROUND {
             let is_named = self
                 .stalled_call
                 .take_if(|(verb, kind)| (*verb, *kind) == asked)
                 .is_some();
             if is_named || self.stall == Some(0) {
-                there = STALL;
+                request_delay = STALL;
                 self.holdups.push((Instant::now(), STALL));
             }
             self.stall = self.stall.and_then(|calls| calls.checked_sub(1));
@@ -111,10 +111,10 @@ impl Faults {
                     .map(|pause| (Instant::now(), pause)),
             );
         }
-        Trip {
-            there,
+        CallEffects {
+            request_delay,
             failure,
-            back: self.latency(),
+            response_delay: self.latency(),
             loses_answer: self.strikes(),
         }
     }

@@ -54,7 +54,8 @@ impl Cluster {
     pub(crate) fn new(seed: u64) -> Arc<Self> {
         // For the jitter of retries.
         fastrand::seed(seed);
-        let (start, began) = ("2026-03-01T10:00:10Z".parse::<Timestamp>().unwrap(), Instant::now());
+        let start = "2026-03-01T10:00:10Z".parse::<Timestamp>().unwrap();
+        let began = Instant::now();
         let clock = Box::new(move || start + began.elapsed());
         let server = Server::new(Setup {
             clock,
@@ -160,7 +161,8 @@ impl Cluster {
 
     /// Creates an object, or merges the document into it.
     pub(crate) async fn write(&self, client: &Client, document: &Value) -> Result<Value, Error> {
-        let (api, id) = (api(document.kind()), Id::of(document));
+        let api = api(document.kind());
+        let id = Id::of(document);
         match self.get(&id) {
             Value::Null => client.create(api, document).await,
             _ => client.merge(api, &id.namespace, &id.name, document).await,

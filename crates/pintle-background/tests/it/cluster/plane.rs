@@ -7,7 +7,7 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use pintle_background::Id;
 use pintle_cluster::Error;
-use pintle_memory_server::{ControlPlane, Request, Server, Trip, Write, status};
+use pintle_memory_server::{CallEffects, ControlPlane, Request, Server, Write, status};
 use pintle_policy::PolicySet;
 use pintle_policy::matcher::Operation;
 use pintle_value::{Str, Value, json};
@@ -49,21 +49,21 @@ impl ControlPlane for Cluster {
         !is_pintle(&request.user) || self.faults.lock().allows(request)
     }
 
-    fn trip(&self, request: &Request) -> Trip {
+    fn call_effects(&self, request: &Request) -> CallEffects {
         if !is_pintle(&request.user) {
-            return Trip::default();
+            return CallEffects::default();
         }
         let crash = self.faults.lock().crash_at(request);
         let Some(crash) = crash else {
-            return self.faults.lock().trip(request);
+            return self.faults.lock().call_effects(request);
         };
         self.kill_leader();
         if crash.with_webhook {
             self.kill_webhook();
         }
-        Trip {
-            there: crash.lands_after,
-            ..Trip::default()
+        CallEffects {
+            request_delay: crash.lands_after,
+            ..CallEffects::default()
         }
     }
 
@@ -106,7 +106,9 @@ impl Cluster {
     /// Removes a Namespace, as its controller does once it is empty.
     pub(crate) fn finalize(&self, object: &Value) {
         self.server.finalize(api(object.kind()), object);
-        let (now, id, old) = (Instant::now(), Id::of(object), object.clone());
+        let now = Instant::now();
+        let id = Id::of(object);
+        let old = object.clone();
         let written = Written {
             user: "user".into(),
             id,
@@ -130,7 +132,8 @@ impl Cluster {
 
     /// While no webhook runs, writes pass unseen. One that dies before it has answered fails the write.
     async fn call_webhook(&self, write: &Write) -> Result<(Admission, Option<Arc<PolicySet>>), Error> {
-        let (api, subject) = (&write.api, write.subject());
+        let api = &write.api;
+        let subject = write.subject();
         let is_hooked = !api.group.ends_with("kyverno.io") && subject.namespace() != HOME;
         let webhook = self
             .webhook
@@ -172,7 +175,8 @@ impl Cluster {
 
     fn review_of(&self, write: &Write) -> pintle_engine::Request {
         use pintle_engine::Request;
-        let (api, subject) = (write.api.clone(), write.subject().clone());
+        let api = write.api.clone();
+        let subject = write.subject().clone();
         let request = match (&write.old, &write.new) {
             (Value::Null, _) => Request::new(Operation::Create, api, subject),
             (_, Value::Null) => Request::new(Operation::Delete, api, subject),

@@ -46,7 +46,8 @@ impl Cluster {
     pub(crate) fn start_webhook(self: &Arc<Self>, hosts_leader: bool) {
         let process = self.start_process();
         let (view, _connection) = self.connect(&process, ADMISSION);
-        let (options, handover) = (self.options.lock().clone(), process.handover.clone());
+        let options = self.options.lock().clone();
+        let handover = process.handover.clone();
         let recorder = roles::recorder(view.clone(), options, self.observer(), handover);
         self.webhook.lock().replace(Webhook {
             recorder,
@@ -130,10 +131,11 @@ impl Cluster {
     }
 
     fn observer(&self) -> Observer {
-        let (failures, stuck) = (Arc::clone(&self.failures), Arc::clone(&self.stuck));
+        let failures = Arc::clone(&self.failures);
+        let stuck = Arc::clone(&self.stuck);
         Arc::new(move |notice| match notice {
             Notice::Failed { error, .. } => failures.lock().push(error.to_string()),
-            Notice::Stuck { problem, .. } => stuck.lock().push((*problem.object).clone()),
+            Notice::Problem { problem, .. } => stuck.lock().push((*problem.object).clone()),
             _ => {}
         })
     }

@@ -43,7 +43,8 @@ async fn each_action_names_its_policy_trigger_keys_and_user() {
     cluster.apply(&object("Board", "late/team", json!({}))).await;
     pass(10).await;
 
-    let (copy, source) = ("by ClusterPolicy copy, rule registry", "source Secret default/registry");
+    let copy = "by ClusterPolicy copy, rule registry";
+    let source = "source Secret default/registry";
     let expected = [
         format!("created 20 of Secret */registry {copy}; {source}"),
         format!("updated 20 of Secret */registry {copy}; {source}; changed data.token"),

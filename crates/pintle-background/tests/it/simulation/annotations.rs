@@ -186,7 +186,8 @@ fn states(cluster: &Cluster, id: &Id, from: Instant, to: Instant) -> Vec<Value> 
 
 fn audit_copies(cluster: &Cluster) {
     for write in writes(cluster).iter().filter(|write| write.id.kind == "Secret") {
-        let (namespace, since) = (write.id.namespace.as_str(), write.sent - PROOF_LIFE);
+        let namespace = write.id.namespace.as_str();
+        let since = write.sent - PROOF_LIFE;
         assert!(
             TENANTS.contains(&namespace) || namespace == "direct" && !write.new.is_null(),
             "wrote {}",
@@ -209,7 +210,8 @@ fn audit_copies(cluster: &Cluster) {
 /// In `vault`, each value restarts each workload at most once, and never after a later value has.
 fn audit_restarts(cluster: &Cluster) {
     let number: BTreeMap<_, _> = (1..40).map(|number| (hash(&number.to_string()), number)).collect();
-    let (mut latest, mut rolling) = (BTreeMap::new(), BTreeSet::new());
+    let mut latest = BTreeMap::new();
+    let mut rolling = BTreeSet::new();
     for write in cluster
         .log
         .lock()

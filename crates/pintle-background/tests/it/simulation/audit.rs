@@ -97,7 +97,8 @@ impl Audit {
     }
 
     pub(super) fn read(&mut self, cluster: &Cluster) -> Result<(), String> {
-        let (log, holdups) = (cluster.log.lock(), cluster.faults.lock().holdups.clone());
+        let log = cluster.log.lock();
+        let holdups = cluster.faults.lock().holdups.clone();
         for write in &log[std::mem::replace(&mut self.position, log.len())..] {
             match write.user.as_str() {
                 "user" => self.observe(write),

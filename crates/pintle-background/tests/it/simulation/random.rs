@@ -50,7 +50,8 @@ pub(super) fn history(seed: u64) -> History {
     if rules().any(|rule| *rule == Rule::Tenant) {
         triggers.extend([Trigger::Team; 4]);
     }
-    let (one_process, may_watch) = (rng.bool(), rng.u8(..10) > 0);
+    let one_process = rng.bool();
+    let may_watch = rng.u8(..10) > 0;
     let mut generator = Generator {
         rng,
         policies: policies.clone(),
@@ -121,7 +122,8 @@ impl Generator {
     }
 
     fn round(&mut self) -> Vec<Step> {
-        let (has_faults, mut steps) = (self.rng.u8(..4) > 0, Vec::new());
+        let has_faults = self.rng.u8(..4) > 0;
+        let mut steps = Vec::new();
         if has_faults && self.rng.bool() {
             steps.push(Step::Network(self.pick(&[0, 3, 15]), self.pick(&[2, 10, 60])));
         }

@@ -194,7 +194,8 @@ impl Run {
     }
 
     async fn remake(&mut self, source: usize, source_type: SourceType) {
-        let (id, value) = (source_id(source), self.fresh());
+        let id = source_id(source);
+        let value = self.fresh();
         self.delete(&id).await;
         let mut source = document(
             &id,
@@ -209,7 +210,8 @@ impl Run {
     }
 
     async fn change_policy(&mut self, position: usize, change: Change) {
-        let (name, spec) = (format!("policy-{position}"), &mut self.specs[position]);
+        let name = format!("policy-{position}");
+        let spec = &mut self.specs[position];
         match change {
             Change::Apply => {}
             Change::NewValue => spec.value += 1,

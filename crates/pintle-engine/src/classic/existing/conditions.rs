@@ -17,7 +17,8 @@ pub(super) fn list(
     location: &str,
     found: &mut Violations,
 ) -> Result<(), Error> {
-    let (key, value) = (scope.document(&condition.key)?, scope.document(&condition.value)?);
+    let key = scope.document(&condition.key)?;
+    let value = scope.document(&condition.value)?;
     scope.run.spend(operator::cost(&key, condition.operator, &value))?;
     let holds = |key: &Value, value: &Value| operator::holds(key, condition.operator, value);
     let describe = |document, result| describe(document, result, condition.operator, scope);

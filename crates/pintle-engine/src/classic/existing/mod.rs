@@ -70,13 +70,14 @@ fn denies(check: &Check) -> bool {
 
 /// Whether the rule would not have let the old object be created.
 fn would_refuse_creation(program: &Program, cx: Context<'_>) -> bool {
-    let (api, old) = (cx.request.api(), cx.request.old_object());
+    let api = cx.request.api();
+    let old = cx.request.old_object();
     // The old object was not created through a subresource, and perhaps not by this user. A rule that matches only a
     // subresource or certain users may never have seen it.
     let own_api = ApiType::new(old.api_version(), old.kind(), &api.plural, api.namespaced);
     let anonymous = Value::object([("username", "system:anonymous")]);
     let creation = Request::new(Operation::Create, own_api, old.clone()).with_user(anonymous);
-    if matching::matches(&cx.entry.rule.matcher, &creation, cx.outside.world()) != Ok(true) {
+    if matching::matches(&cx.entry.rule.matcher, &creation, cx.policy_access.world()) != Ok(true) {
         return false;
     }
     let replay = cx.request.clone().with_object(old.clone());

@@ -40,7 +40,7 @@ pub(in crate::classic) fn entry(entry: &Entry, scope: Scope<'_>) -> Result<Optio
 }
 
 fn fetch(source: &Source, scope: Scope<'_>) -> Result<Value, Error> {
-    let outside = scope.run.cx.outside;
+    let policy_access = scope.run.cx.policy_access;
     let body = |body: &Option<Document>| {
         body.as_ref()
             .map(|body| scope.document(body).map(|body| body.into_owned()))
@@ -54,10 +54,12 @@ fn fetch(source: &Source, scope: Scope<'_>) -> Result<Value, Error> {
             let namespace = if namespace.is_empty() { "default" } else { &namespace };
             let missing =
                 || world::Error::NotFound(format!("configmaps {name:?} not found in namespace {namespace:?}"));
-            let map = outside.config_map(namespace, &name)?.ok_or_else(missing)?;
+            let map = policy_access.config_map(namespace, &name)?.ok_or_else(missing)?;
             Value::object(["data", "metadata"].map(|key| (key, &map[key])))
         }
-        Source::Api { path, body: data } => outside.call(&ApiPath::parse(&scope.text(path)?)?, body(data)?.as_ref())?,
+        Source::Api { path, body: data } => {
+            policy_access.call(&ApiPath::parse(&scope.text(path)?)?, body(data)?.as_ref())?
+        }
         Source::Service {
             url,
             body: data,
@@ -75,14 +77,14 @@ fn fetch(source: &Source, scope: Scope<'_>) -> Result<Value, Error> {
                 ca_bundle: Some(scope.text(ca_bundle)?).filter(|bundle| !bundle.is_empty()),
                 send_token: true,
             };
-            let answer = outside.http(&call)?;
+            let answer = policy_access.http(&call)?;
             if !(200..300).contains(&answer.status) {
                 return Err(world::Error::Failed(format!("HTTP {}: {}", answer.status, answer.body)).into());
             }
             answer.body
         }
         Source::Image { reference, credentials } => {
-            let mut data = outside.image(&scope.text(reference)?, credentials)?;
+            let mut data = policy_access.image(&scope.text(reference)?, credentials)?;
             // In an `imageRegistry` entry, the resolved name has no tag.
             if let Some(resolved) = data["resolvedImage"].as_str() {
                 let untagged = resolved.replace(&format!(":{}@", data["tag"].text()), "@");
@@ -93,14 +95,14 @@ fn fetch(source: &Source, scope: Scope<'_>) -> Result<Value, Error> {
         Source::Global(name) => {
             let name = scope.text(name)?;
             let (entry, projection) = name.split_once('.').unwrap_or((&name, ""));
-            outside.global_context(entry, projection)?
+            policy_access.global_context(entry, projection)?
         }
     })
 }
 
 /// Counts a value against the installation's limit on the size of a rule's context.
 fn charge(value: &Value, scope: Scope<'_>) -> Result<(), Error> {
-    let limit = scope.run.cx.outside.world().options().max_context_size;
+    let limit = scope.run.cx.policy_access.world().options().max_context_size;
     if limit > 0 {
         scope
             .run

@@ -109,7 +109,7 @@ impl<'a> Scope<'a> {
         if visited > MAX_ELEMENTS {
             return Err(Error::Limit(MAX_ELEMENTS, "foreach elements"));
         } else if visited.is_multiple_of(256) {
-            self.run.cx.outside.world().check_deadline()?;
+            self.run.cx.policy_access.world().check_deadline()?;
         }
         let depth = self
             .layers()
@@ -127,7 +127,7 @@ impl<'a> Scope<'a> {
             return body(self);
         }
         let slots = vec![Slot::new(); entries.len()];
-        if !self.run.cx.outside.world().options().deferred_loading {
+        if !self.run.cx.policy_access.world().options().deferred_loading {
             (0..entries.len()).try_for_each(|index| self.entry(entries, &slots, index).map(drop))?;
         }
         self.within(Names::Context(entries, &slots), body)
@@ -234,19 +234,19 @@ impl<'a> Scope<'a> {
 
 impl Environment for Scope<'_> {
     fn now(&self) -> Timestamp {
-        self.run.cx.outside.world().now()
+        self.run.cx.policy_access.world().now()
     }
 
     fn random_seed(&self) -> u64 {
-        self.run.cx.outside.world().random_seed()
+        self.run.cx.policy_access.world().random_seed()
     }
 
     fn default_registry(&self) -> &str {
-        &self.run.cx.outside.world().options().default_registry
+        &self.run.cx.policy_access.world().options().default_registry
     }
 
     fn resolve_host(&self, host: &str) -> Result<Vec<std::net::IpAddr>, LoadError> {
-        Ok(self.run.cx.outside.world().addresses(host)?)
+        Ok(self.run.cx.policy_access.world().addresses(host)?)
     }
 
     /// Only the request may lack a list. If a key is missing from a ConfigMap, a deny list must not count as empty.

@@ -47,7 +47,7 @@ impl Scope<'_> {
             Query::Fixed(expression) => run(expression),
             Query::Assembled(template) => run(&self.assemble(template)?),
             Query::Field(path) => {
-                self.run.cx.outside.memory().reads.borrow_mut().request_data = true;
+                self.run.cx.policy_access.cache().reads.borrow_mut().request_data = true;
                 let object = match self.variable("target")? {
                     Some(target) => target.into_owned(),
                     None => self.variable("request")?.unwrap_or_default()["object"].clone(),

@@ -283,7 +283,8 @@ impl<'a> Cursor<'a> {
 
     fn map(&self, map: &MapOverlay, value: &Value) {
         for guard in &map.guards {
-            let (mark, found) = (Some(if guard.is_global { "<" } else { "" }), &value[guard.key.as_str()]);
+            let mark = Some(if guard.is_global { "<" } else { "" });
+            let found = &value[guard.key.as_str()];
             let holds = merge::holds(guard, value.as_object().unwrap_or(Object::EMPTY));
             let cursor = self.member(&spell(mark, &guard.key), &guard.key);
             match (&guard.pattern, cursor.step(mark, holds, found)) {
@@ -295,7 +296,8 @@ impl<'a> Cursor<'a> {
             }
         }
         for field in &map.fields {
-            let (mark, found) = (field.only_if_absent.then_some("+"), value.get(&field.key));
+            let mark = field.only_if_absent.then_some("+");
+            let found = value.get(&field.key);
             let cursor = self.member(&spell(mark, &field.key), &field.key);
             if field.only_if_absent {
                 let step = cursor.step(mark, found.is_none(), found.unwrap_or(Value::NULL));

@@ -63,8 +63,12 @@ fn a_logged_trace_has_the_steps_and_none_of_the_values() {
         &cluster,
     );
 
-    let courses = cluster.trace().unwrap().take();
-    let entry = courses.iter().find(|course| course.matched).unwrap().log_entry();
+    let rule_traces = cluster.trace().unwrap().take();
+    let entry = rule_traces
+        .iter()
+        .find(|rule_trace| rule_trace.matched)
+        .unwrap()
+        .log_entry();
     let failed = json!({"step": "variables.node == ''", "at": "spec.validations[0].expression", "result": false});
     assert!(entry["steps"].items().contains(&failed), "{entry}");
     assert_eq!(entry["results"], json!([{"result": "fail"}]));

@@ -26,7 +26,8 @@ fn private_suite_policies_of_users_load() {
 }
 
 fn assert_loads(suite: &str, at_least: usize) {
-    let (mut loaded, mut refused) = (0, Vec::new());
+    let mut loaded = 0;
+    let mut refused = Vec::new();
     for file in files(&Path::new(&std::env::var("PINTLE_SUITES").unwrap()).join(suite)) {
         let text = std::fs::read_to_string(&file).unwrap_or_default();
         if file.extension().is_none_or(|extension| extension != "yaml") || !text.contains(" kyverno.io/v") {

@@ -10,8 +10,8 @@ use pintle_api::Problems;
 use pintle_value::{Value, json};
 
 use self::controllers::Controller;
-pub(super) use self::relocate::{Moved, edit, relocate};
-use super::kyverno::{self, Extension};
+pub(super) use self::relocate::{TemplateMetadata, edit, relocate};
+use super::kyverno::{self, AutogenSettings};
 
 /// Where the objects that a derived rule matches have their Pod templates.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,9 +35,9 @@ pub(super) struct Variant {
     pub(super) spec: Value,
 }
 
-pub(super) fn variants(spec: &Value, extension: &Extension, problems: &mut Problems) -> Vec<Variant> {
+pub(super) fn variants(spec: &Value, autogen_settings: &AutogenSettings, problems: &mut Problems) -> Vec<Variant> {
     let Some(rule) = pod_rule(spec) else { return Vec::new() };
-    let chosen = controllers::chosen(spec, extension.takes_custom_workloads, problems);
+    let chosen = controllers::chosen(spec, autogen_settings.takes_custom_workloads, problems);
     let variant = |(name, templates)| {
         let controllers: Vec<_> = chosen
             .iter()
@@ -53,8 +53,10 @@ pub(super) fn variants(spec: &Value, extension: &Extension, problems: &mut Probl
             resource_rules(&controllers, &rule["operations"]),
         );
         if let Templates::At(template) = templates {
-            for path in &extension.expressions {
-                edit(&mut spec, path, &|source| relocate(source, template, extension.moved));
+            for path in &autogen_settings.expressions {
+                edit(&mut spec, path, &|source| {
+                    relocate(source, template, autogen_settings.template_metadata)
+                });
             }
         }
         Some(Variant {

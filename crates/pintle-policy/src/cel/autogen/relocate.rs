@@ -5,11 +5,11 @@
 use pintle_cel::syntax::{self, Expr, Kind};
 use pintle_value::Value;
 
-/// What is read from the template, besides the Pod's `spec`.
+/// Which of the Pod's `metadata` is read from the template. Its `spec` always is.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Moved {
+pub(crate) enum TemplateMetadata {
     /// All of `metadata` but the name and the namespace, which templates do not have.
-    Metadata,
+    AllButIdentity,
     LabelsAndAnnotations,
 }
 
@@ -18,34 +18,33 @@ pub(crate) fn edit(value: &mut Value, path: &[&str], change: &dyn Fn(&str) -> St
     match (value, path) {
         (Value::Array(items), _) => items.make_mut().iter_mut().for_each(|item| edit(item, path, change)),
         (Value::String(text), []) => *text = change(text).into(),
-        (value, [field, rest @ ..]) => value
-            .get_mut(field)
-            .into_iter()
-            .for_each(|inner| edit(inner, rest, change)),
+        (value, [field, rest @ ..]) => {
+            if let Some(inner) = value.get_mut(field) {
+                edit(inner, rest, change);
+            }
+        }
         _ => {}
     }
 }
 
 /// Rewrites an expression about a Pod to be about the Pod template at `template`. One that does not parse is kept.
-pub(crate) fn relocate(source: &str, template: &[&str], moved: Moved) -> String {
-    syntax::parse(source).map_or_else(
-        |_| source.into(),
-        |tree| {
-            Relocation {
-                source,
-                template,
-                moved,
-            }
-            .all(&tree)
-        },
-    )
+pub(crate) fn relocate(source: &str, template: &[&str], template_metadata: TemplateMetadata) -> String {
+    let Ok(tree) = syntax::parse(source) else {
+        return source.into();
+    };
+    let relocation = Relocation {
+        source,
+        template,
+        template_metadata,
+    };
+    relocation.all(&tree)
 }
 
 #[derive(Clone, Copy)]
 struct Relocation<'a> {
     source: &'a str,
     template: &'a [&'a str],
-    moved: Moved,
+    template_metadata: TemplateMetadata,
 }
 
 impl Relocation<'_> {
@@ -76,10 +75,10 @@ impl Relocation<'_> {
         let (["object" | "oldObject", fields @ ..] | ["request", "object" | "oldObject", fields @ ..]) = path else {
             return None;
         };
-        let moves = match (fields, self.moved) {
+        let moves = match (fields, self.template_metadata) {
             (["spec", ..] | ["metadata", "labels" | "annotations", ..], _) => true,
             (["metadata", "name" | "namespace", ..], _) => false,
-            (["metadata", ..], moved) => moved == Moved::Metadata,
+            (["metadata", ..], template_metadata) => template_metadata == TemplateMetadata::AllButIdentity,
             _ => false,
         };
         let object = fields
@@ -140,7 +139,7 @@ mod tests {
             ),
         ] {
             assert_eq!(
-                relocate(source, &["T"], Moved::Metadata),
+                relocate(source, &["T"], TemplateMetadata::AllButIdentity),
                 if expected.is_empty() { source } else { expected }
             );
         }
@@ -148,11 +147,11 @@ mod tests {
 
     #[test]
     fn a_mutation_keeps_the_controllers_name() {
-        let moved = relocate(
+        let template_metadata = relocate(
             "object.metadata.labels[object.metadata.name]",
             &["T"],
-            Moved::LabelsAndAnnotations,
+            TemplateMetadata::LabelsAndAnnotations,
         );
-        assert_eq!(moved, "object.T.metadata.labels[object.metadata.name]");
+        assert_eq!(template_metadata, "object.T.metadata.labels[object.metadata.name]");
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use pintle_cel::syntax::{self, Expr, Kind};
 use pintle_value::{Value, json};
 
-use super::{Obstacle, Specs, add_condition, list_literal, pick, refuse};
+use super::{Specs, TranslationError, add_condition, list_literal, pick, refuse};
 use crate::cel::autogen::edit;
 use crate::cel::webhook::parenthesized;
 use crate::{Exception, Exceptions, Family, Policy};
@@ -22,7 +22,7 @@ const EXPRESSIONS: [&[&str]; 6] = [
     &["mutations", "jsonPatch", "expression"],
 ];
 
-pub(super) fn specs(policy: &Policy, exceptions: &Exceptions) -> Result<Specs, Obstacle> {
+pub(super) fn specs(policy: &Policy, exceptions: &Exceptions) -> Result<Specs, TranslationError> {
     let source = &policy.source["spec"];
     let mutating = policy.id.kind.family == Family::Mutating;
     let switch = if mutating {
@@ -31,10 +31,10 @@ pub(super) fn specs(policy: &Policy, exceptions: &Exceptions) -> Result<Specs, O
         "validatingAdmissionPolicy"
     };
     if source["autogen"][switch]["enabled"].as_bool() != Some(true) {
-        return Err(Obstacle::NotEnabled);
+        return Err(TranslationError::NotEnabled);
     }
     if policy.rules.iter().any(|rule| rule.derived) {
-        return Err(Obstacle::Autogen);
+        return Err(TranslationError::Autogen);
     }
     let mut spec = pick(
         source,
@@ -101,7 +101,7 @@ fn conjunction(conditions: &[Value]) -> String {
 }
 
 /// Turns `exceptions.allowedImages` and `exceptions.allowedValues` into variables.
-fn declare_allowances(spec: &mut Value, exceptions: &[Arc<Exception>]) -> Result<(), Obstacle> {
+fn declare_allowances(spec: &mut Value, exceptions: &[Arc<Exception>]) -> Result<(), TranslationError> {
     let original = spec.clone();
     for path in EXPRESSIONS {
         edit(spec, path, &rename);
@@ -117,12 +117,12 @@ fn declare_allowances(spec: &mut Value, exceptions: &[Arc<Exception>]) -> Result
     )?;
     let added = ALLOWANCES.map(|(name, field)| json!({"name": name, "expression": allowance(field, exceptions)}));
     // A variable can use only those before it.
-    let variables = if own == original["variables"].items() {
-        [own, &added]
+    let own_read_exceptions = own != original["variables"].items();
+    let variables = if own_read_exceptions {
+        [&added, own].concat()
     } else {
-        [&added, own]
-    }
-    .concat();
+        [own, &added].concat()
+    };
     spec.set(&["variables"], variables);
     Ok(())
 }

@@ -2,20 +2,20 @@
 
 use pintle_value::{Str, Value, json};
 
-use super::{Discovery, Obstacle, Specs, add_condition, list_literal, pick, refuse};
+use super::{Discovery, Specs, TranslationError, add_condition, list_literal, pick, refuse};
 use crate::matcher::{ApiType, TypePattern};
 use crate::{Actions, Exceptions, Policy};
 
-pub(super) fn specs(policy: &Policy, exceptions: &Exceptions, types: Discovery<'_>) -> Result<Specs, Obstacle> {
+pub(super) fn specs(policy: &Policy, exceptions: &Exceptions, types: Discovery<'_>) -> Result<Specs, TranslationError> {
     let rules = policy.source["spec"]["rules"].items();
     if !rules
         .iter()
         .any(|rule| rule["validate"]["cel"]["generate"].as_bool() == Some(true))
     {
-        return Err(Obstacle::NotEnabled);
+        return Err(TranslationError::NotEnabled);
     }
     let [rule] = rules else {
-        return Err(Obstacle::SeveralRules);
+        return Err(TranslationError::SeveralRules);
     };
     let enforcement = policy
         .rules
@@ -72,7 +72,7 @@ fn is_set(value: &Value) -> bool {
 }
 
 /// The `resources` of a `match` or `exclude` block, of which any one must fit.
-fn descriptions(block: &Value) -> Result<Vec<&Value>, Obstacle> {
+fn descriptions(block: &Value) -> Result<Vec<&Value>, TranslationError> {
     refuse(
         block["all"].items().len() > 1,
         "multiple 'all' in a match or exclude block",
@@ -121,7 +121,7 @@ fn has_selector(description: &Value) -> bool {
 }
 
 /// The `matchConstraints`. They have one pair of selectors for all their rules.
-fn included(descriptions: &[&Value], types: Discovery<'_>) -> Result<Value, Obstacle> {
+fn included(descriptions: &[&Value], types: Discovery<'_>) -> Result<Value, TranslationError> {
     let first = descriptions.first().copied().unwrap_or(Value::NULL);
     let several = descriptions.len() > 1;
     refuse(
@@ -147,7 +147,7 @@ fn included(descriptions: &[&Value], types: Discovery<'_>) -> Result<Value, Obst
     Ok(constraints)
 }
 
-fn exclude(spec: &mut Value, descriptions: &[&Value], types: Discovery<'_>) -> Result<(), Obstacle> {
+fn exclude(spec: &mut Value, descriptions: &[&Value], types: Discovery<'_>) -> Result<(), TranslationError> {
     let mut rules = Rules::default();
     for description in descriptions {
         refuse(
@@ -164,7 +164,8 @@ fn exclude(spec: &mut Value, descriptions: &[&Value], types: Discovery<'_>) -> R
         // A resource rule can leave out the Namespaces themselves; what is in them takes a condition.
         let operations = operations(description);
         rules.add(["", "v1"], &["namespaces".into()], namespaces, &operations);
-        let (namespaces, operations) = (list_literal(namespaces), list_literal(operations.items()));
+        let namespaces = list_literal(namespaces);
+        let operations = list_literal(operations.items());
         let inside = format!("request.?namespace.orValue('') in {namespaces} && request.operation in {operations}");
         add_condition(spec, "excluded-namespaces", format!("!({inside})"));
     }
@@ -188,8 +189,9 @@ fn operations(description: &Value) -> Value {
 struct Rules(Vec<Value>);
 
 impl Rules {
-    fn describe(&mut self, description: &Value, types: Discovery<'_>) -> Result<(), Obstacle> {
-        let (names, operations) = (names(description), operations(description));
+    fn describe(&mut self, description: &Value, types: Discovery<'_>) -> Result<(), TranslationError> {
+        let names = names(description);
+        let operations = operations(description);
         let kinds: Vec<_> = description["kinds"].items().iter().map(Value::text).collect();
         if kinds.is_empty() || kinds.contains(&"*") {
             self.add(["*", "*"], &["*".into()], &names, &operations);
@@ -199,7 +201,7 @@ impl Rules {
                 .map(|pattern| types(&pattern))
                 .unwrap_or_default();
             let [api] = served.as_slice() else {
-                return Err(Obstacle::Kind(kind.into()));
+                return Err(TranslationError::Kind(kind.into()));
             };
             self.add([&api.group, &api.version], &resources(api), &names, &operations);
         }

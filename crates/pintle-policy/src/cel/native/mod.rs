@@ -20,7 +20,7 @@ pub struct Translation {
 
 /// Why there is no translation.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Obstacle {
+pub enum TranslationError {
     #[error("not enabled.")]
     NotEnabled,
     #[error("pod controllers autogen is enabled.")]
@@ -58,8 +58,12 @@ pub fn identity(id: &Id) -> Option<(&'static str, String)> {
 }
 
 /// `exceptions` are those that name the policy's own rule.
-pub fn translate(policy: &Policy, exceptions: &Exceptions, types: Discovery<'_>) -> Result<Translation, Obstacle> {
-    let (kind, name) = identity(&policy.id).ok_or(Obstacle::NotEnabled)?;
+pub fn translate(
+    policy: &Policy,
+    exceptions: &Exceptions,
+    types: Discovery<'_>,
+) -> Result<Translation, TranslationError> {
+    let (kind, name) = identity(&policy.id).ok_or(TranslationError::NotEnabled)?;
     let mut specs = match policy.id.kind.family {
         Family::Classic => classic::specs(policy, exceptions, types)?,
         _ => cel::specs(policy, exceptions)?,
@@ -87,16 +91,16 @@ pub fn translate(policy: &Policy, exceptions: &Exceptions, types: Discovery<'_>)
         policy: document(kind, &name, &specs.policy),
         binding: document(&format!("{kind}Binding"), &format!("{name}-binding"), &specs.binding),
     };
-    // This is where Kyverno's own libraries show up.
+    // A call to one of Kyverno's own libraries does not compile in the API server's environment.
     match Policy::compile(&translation.policy).filter(|compiled| compiled.problems.has_errors()) {
-        Some(compiled) => Err(Obstacle::Invalid(compiled.problems.summary())),
+        Some(compiled) => Err(TranslationError::Invalid(compiled.problems.summary())),
         None => Ok(translation),
     }
 }
 
-fn refuse(present: bool, feature: &'static str) -> Result<(), Obstacle> {
+fn refuse(present: bool, feature: &'static str) -> Result<(), TranslationError> {
     if present {
-        Err(Obstacle::Feature(feature))
+        Err(TranslationError::Feature(feature))
     } else {
         Ok(())
     }

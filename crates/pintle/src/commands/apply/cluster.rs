@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use futures::StreamExt;
 use pintle_cluster::{Cluster, Query};
 use pintle_files::Diagnostic;
-use pintle_offline::Scene;
+use pintle_offline::OfflineCluster;
 use pintle_policy::PolicySet;
 use pintle_policy::matcher::ApiType;
 use tokio::runtime::Runtime;
@@ -19,8 +19,8 @@ pub(super) struct Connected {
     runtime: Runtime,
 }
 
-pub(super) fn connect(args: &args::Cluster, scene: &mut Scene) -> anyhow::Result<Connected> {
-    let (cluster, runtime) = context::connect(&args.connection, scene)?;
+pub(super) fn connect(args: &args::Cluster, offline: &mut OfflineCluster) -> anyhow::Result<Connected> {
+    let (cluster, runtime) = context::connect(&args.connection, offline)?;
     Ok(Connected { cluster, runtime })
 }
 
@@ -47,7 +47,11 @@ impl Connected {
             }
         };
         types.into_values().filter(wanted).flat_map(move |api| {
-            let namespace = args.namespace.as_deref().filter(|_| api.namespaced).unwrap_or_default();
+            let namespace = if api.namespaced {
+                args.namespace.as_deref().unwrap_or_default()
+            } else {
+                ""
+            };
             let query = Query {
                 page_size: Some(args.batch_size),
                 ..Query::default()

@@ -1,9 +1,9 @@
 //! Evaluates resources and payloads on all cores, a batch at a time, and keeps their order.
 
 use parking_lot::Mutex;
-use pintle_engine::trace::Course;
+use pintle_engine::trace::RuleTrace;
 use pintle_files::{Diagnostic, Diagnostics, Finder, Manifest, Origin, Source, Unparsed};
-use pintle_offline::{Judgement, Scene};
+use pintle_offline::{ObjectResults, OfflineCluster};
 use pintle_policy::PolicySet;
 use pintle_policy::matcher::Payload;
 use pintle_value::Value;
@@ -29,9 +29,9 @@ pub(super) struct Evaluated {
     pub(super) resource: Value,
     /// `None` for what came from a cluster.
     pub(super) origin: Option<Origin>,
-    pub(super) judgement: Judgement,
-    /// How each rule ran, if the scene has a trace.
-    pub(super) courses: Vec<Course>,
+    pub(super) object_results: ObjectResults,
+    /// How each rule ran, if a trace was asked for.
+    pub(super) rule_traces: Vec<RuleTrace>,
 }
 
 impl Evaluated {
@@ -75,7 +75,7 @@ pub(super) fn payloads(args: &args::Inputs, finder: &Finder, found: &mut Diagnos
 /// Calls `take` in the order of the input, with the results of each item and what was wrong with it.
 pub(super) fn all(
     pending: impl Iterator<Item = Pending>,
-    scene: &Scene,
+    offline: &OfflineCluster,
     policies: &PolicySet,
     mut take: impl FnMut(Vec<Evaluated>, Diagnostics) -> anyhow::Result<()>,
 ) -> anyhow::Result<()> {
@@ -89,7 +89,7 @@ pub(super) fn all(
             pool.spawn(|_| {
                 finished = batch
                     .into_par_iter()
-                    .map(|item| evaluate(item, scene, policies))
+                    .map(|item| evaluate(item, offline, policies))
                     .collect()
             });
             ready
@@ -116,16 +116,16 @@ fn next_batch(pending: &mut impl Iterator<Item = Pending>) -> Vec<Pending> {
     batch
 }
 
-fn evaluate(item: Pending, scene: &Scene, policies: &PolicySet) -> (Vec<Evaluated>, Diagnostics) {
+fn evaluate(item: Pending, offline: &OfflineCluster, policies: &PolicySet) -> (Vec<Evaluated>, Diagnostics) {
     let mut found = Diagnostics::default();
     let resource = |value, origin| {
-        let resource = scene.types.place(value);
-        let (judgement, courses) = traced(scene, || scene.judge(policies, &resource, None));
+        let resource = offline.types.with_default_namespace(value);
+        let (object_results, rule_traces) = traced(offline, || offline.evaluate_object(policies, &resource, None));
         Evaluated {
             resource,
             origin,
-            judgement,
-            courses,
+            object_results,
+            rule_traces,
         }
     };
     let results = match item {
@@ -134,7 +134,7 @@ fn evaluate(item: Pending, scene: &Scene, policies: &PolicySet) -> (Vec<Evaluate
                 .keep(document.parse())
                 .map(|it| it.into_objects(&mut found))
                 .unwrap_or_default();
-            found.extend(objects.iter().filter_map(|object| scene.types.check_spelling(object)));
+            found.extend(objects.iter().filter_map(|object| offline.types.check_spelling(object)));
             objects
                 .into_par_iter()
                 .map(|object| resource(object.value, Some(object.origin)))
@@ -142,12 +142,12 @@ fn evaluate(item: Pending, scene: &Scene, policies: &PolicySet) -> (Vec<Evaluate
         }
         Pending::Stored(object) => vec![resource(object, None)],
         Pending::Payload(form, Manifest { value, origin }) => {
-            let (judgement, courses) = traced(scene, || scene.judge_payload(policies, form, &value));
+            let (object_results, rule_traces) = traced(offline, || offline.evaluate_payload(policies, form, &value));
             vec![Evaluated {
                 resource: Value::Null,
                 origin: Some(origin),
-                judgement,
-                courses,
+                object_results,
+                rule_traces,
             }]
         }
         Pending::Unreadable(diagnostic) => {
@@ -159,9 +159,9 @@ fn evaluate(item: Pending, scene: &Scene, policies: &PolicySet) -> (Vec<Evaluate
 }
 
 /// A trace takes one evaluation at a time.
-fn traced(scene: &Scene, evaluate: impl FnOnce() -> Judgement) -> (Judgement, Vec<Course>) {
+fn traced(offline: &OfflineCluster, evaluate: impl FnOnce() -> ObjectResults) -> (ObjectResults, Vec<RuleTrace>) {
     static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
-    let Some(trace) = &scene.trace else {
+    let Some(trace) = &offline.trace else {
         return (evaluate(), Vec::new());
     };
     let _guard = ONE_AT_A_TIME.lock();

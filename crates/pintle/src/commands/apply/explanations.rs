@@ -36,13 +36,17 @@ impl<'a> Explanations<'a> {
         let Evaluated {
             resource,
             origin,
-            judgement,
-            courses,
+            object_results,
+            rule_traces,
         } = evaluated;
-        let object = if resource.is_null() { judgement.object } else { resource };
+        let object = if resource.is_null() {
+            object_results.object
+        } else {
+            resource
+        };
         let run = Run {
-            courses,
-            refusals: judgement.refusals,
+            rule_traces,
+            refusals: object_results.refusals,
         };
         let explanation = Explanation::new(&Input::object(object, origin), &run, &self.rules, &self.documents);
         let mut out = BufWriter::new(if self.to_stderr {

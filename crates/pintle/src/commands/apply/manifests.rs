@@ -52,15 +52,15 @@ impl Manifests {
 
     pub(super) fn add(&mut self, evaluated: &Evaluated) -> anyhow::Result<()> {
         // A JSON document has no name, and takes that of the last policy that mutated it.
-        let responses = &evaluated.judgement.responses;
+        let responses = &evaluated.object_results.responses;
         let name = match responses.iter().rfind(|response| response.phase == Phase::Mutate) {
             Some(response) if evaluated.resource.is_null() => &response.policy.id.name,
             _ => evaluated.resource.name(),
         };
         if self.mutating {
-            self.write(name, "mutated", &evaluated.judgement.object)?;
+            self.write(name, "mutated", &evaluated.object_results.object)?;
         }
-        for outcome in evaluated.judgement.outcomes() {
+        for outcome in evaluated.object_results.outcomes() {
             if let Effect::Target(target) = &outcome.verdict.effect
                 && outcome.status() == Status::Pass
             {

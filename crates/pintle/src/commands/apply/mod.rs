@@ -18,7 +18,7 @@ use manifests::Manifests;
 use pintle_engine::Status;
 use pintle_engine::trace::Trace;
 use pintle_files::{CompileOptions, Diagnostics, Finder, Manifest, Policies, Source};
-use pintle_offline::Scene;
+use pintle_offline::OfflineCluster;
 use pintle_policy::Detail;
 use render::{Renderer, Totals};
 
@@ -41,19 +41,19 @@ fn apply(args: &Args, finder: &Finder) -> anyhow::Result<ExitCode> {
         finder.files(&args.inputs.resource, &mut found)
     };
     let payloads = evaluate::payloads(&args.inputs, finder, &mut found);
-    let mut scene = args
+    let mut offline = args
         .context
-        .scene(finder, &resources, args.cluster.namespace.as_deref(), &mut found);
+        .offline(finder, &resources, args.cluster.namespace.as_deref(), &mut found);
     // An error in the context would make every result wrong, so it ends the run. A bad policy or resource does not.
     diagnostics::check(&std::mem::take(&mut found))?;
-    let (policies, exceptions) = policies(args, &scene, finder, &resources, &mut found);
+    let (policies, exceptions) = policies(args, &offline, finder, &resources, &mut found);
     diagnostics::print(&found)?;
     if policies.set.policies().is_empty() {
         diagnostics::refuse(found.errors())?;
         anyhow::bail!("there is no policy in {}", args.policies.join(", "));
     }
     let cluster = if args.cluster.enabled {
-        Some(cluster::connect(&args.cluster, &mut scene)?)
+        Some(cluster::connect(&args.cluster, &mut offline)?)
     } else {
         None
     };
@@ -63,7 +63,7 @@ fn apply(args: &Args, finder: &Finder) -> anyhow::Result<ExitCode> {
     let mut explanations = None;
     if args.output.explain {
         explanations = Some(Explanations::new(args, &policies, &exceptions)?);
-        scene.trace = Some(Trace::default());
+        offline.trace = Some(Trace::default());
     }
     let mut manifests = Manifests::new(&args.output, &policies)?;
     let listed = cluster
@@ -71,7 +71,7 @@ fn apply(args: &Args, finder: &Finder) -> anyhow::Result<ExitCode> {
         .flat_map(|cluster| cluster.list(&policies.set, &args.cluster, &args.inputs.resource));
     let pending = evaluate::documents(&resources).chain(listed).chain(payloads);
     let progress = output::progress("resources");
-    evaluate::all(pending, &scene, &policies.set, |results, found| {
+    evaluate::all(pending, &offline, &policies.set, |results, found| {
         progress.advance(results.len());
         if found.iter().next().is_some() {
             progress.suspend(|| diagnostics::print(&found))?;
@@ -176,12 +176,12 @@ fn check_empty_input(args: &Args) -> anyhow::Result<()> {
 /// Compiles the policies and exceptions. Also gives the documents that were searched for exceptions.
 fn policies(
     args: &Args,
-    scene: &Scene,
+    offline: &OfflineCluster,
     finder: &Finder,
     resources: &[Source],
     found: &mut Diagnostics,
 ) -> (Policies, Vec<Manifest>) {
-    let documents = scene.read_policies(&args.policies, finder, found);
+    let documents = offline.read_policies(&args.policies, finder, found);
     let mut exceptions = finder.objects(&args.exceptions.exception, found);
     if args.exceptions.exceptions_within_policies {
         exceptions.extend(documents.iter().cloned());

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::hint::black_box;
 use std::time::{Duration, Instant};
 
-use pintle_offline::{Replay, Scene};
+use pintle_offline::{OfflineCluster, Replay};
 use pintle_policy::PolicySet;
 use pintle_value::Value;
 
@@ -26,10 +26,10 @@ struct Measurement<'a> {
 }
 
 /// The slowest rules come first in the result.
-pub(super) fn run(scene: &Scene, policies: &PolicySet, resources: &[Value], duration: Duration) -> Figures {
+pub(super) fn run(offline: &OfflineCluster, policies: &PolicySet, resources: &[Value], duration: Duration) -> Figures {
     let mut by_rule: BTreeMap<Name, Vec<Measurement>> = BTreeMap::new();
     for resource in resources {
-        for replay in scene.replays(policies, resource) {
+        for replay in offline.replays(policies, resource) {
             let measurements = by_rule.entry(Name::of(replay.entry)).or_default();
             measurements.push(Measurement {
                 resource,
@@ -45,7 +45,7 @@ pub(super) fn run(scene: &Scene, policies: &PolicySet, resources: &[Value], dura
         for measurements in by_rule.values_mut() {
             yardstick = yardstick.min(time_fixed_work());
             for Measurement { replay, fastest, .. } in measurements {
-                *fastest = fastest.and_then(|fastest| Some(scene.time(replay, RUNS_A_ROUND)?.min(fastest)));
+                *fastest = fastest.and_then(|fastest| Some(offline.time(replay, RUNS_A_ROUND)?.min(fastest)));
             }
         }
         rounds += 1;

@@ -12,7 +12,7 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 use baseline::{Comparison, Figures};
 use pintle_files::{Diagnostics, Finder, Policies, Source};
-use pintle_offline::Scene;
+use pintle_offline::OfflineCluster;
 use pintle_value::{Value, json};
 
 use super::context;
@@ -71,10 +71,10 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let finder = Finder::new(args.git.options(), None);
     let mut found = Diagnostics::default();
     let sources = finder.files(&args.resource, &mut found);
-    let scene = args.context.scene(&finder, &sources, None, &mut found);
+    let offline = args.context.offline(&finder, &sources, None, &mut found);
     let documents = finder.objects(&args.policies, &mut found);
     let policies = Policies::compile(&documents, &documents, &mut found);
-    let resources = resources(&sources, &scene, &mut found)?;
+    let resources = resources(&sources, &offline, &mut found)?;
     let baselines: Vec<Figures> = finder.read(args.baseline.as_slice(), &mut found);
     diagnostics::check(&found)?;
     ensure!(
@@ -93,7 +93,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
         .map(|name| baseline::only(baselines, name))
         .transpose()?;
 
-    let figures = measure::run(&scene, &policies.set, &resources, args.duration);
+    let figures = measure::run(&offline, &policies.set, &resources, args.duration);
     ensure!(
         !figures.rules.is_empty(),
         "no rule matches any of the resources, so there is nothing to measure"
@@ -126,15 +126,15 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
     })
 }
 
-fn resources(sources: &[Source], scene: &Scene, found: &mut Diagnostics) -> anyhow::Result<Vec<Value>> {
+fn resources(sources: &[Source], offline: &OfflineCluster, found: &mut Diagnostics) -> anyhow::Result<Vec<Value>> {
     let mut resources = Vec::new();
     for document in sources.iter().flat_map(Source::documents) {
         let objects = found
             .keep(document.and_then(|it| it.parse()))
             .map(|it| it.into_objects(found));
         for object in objects.into_iter().flatten() {
-            found.extend(scene.types.check_spelling(&object));
-            resources.push(scene.types.place(object.value));
+            found.extend(offline.types.check_spelling(&object));
+            resources.push(offline.types.with_default_namespace(object.value));
         }
         ensure!(
             resources.len() <= MAX_RESOURCES,

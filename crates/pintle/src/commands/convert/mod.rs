@@ -195,9 +195,9 @@ fn from_files(
     let mut policies = Vec::<(Manifest, PathBuf)>::new();
     let mut exceptions = Vec::new();
     for path in paths {
-        let documents = inputs.scene.read_policies(std::slice::from_ref(path), finder, found);
+        let documents = inputs.offline.read_policies(std::slice::from_ref(path), finder, found);
         inputs
-            .scene
+            .offline
             .types
             .define(documents.iter().map(|document| &document.value));
         exceptions.extend(

@@ -86,10 +86,10 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let finder = Finder::default();
     let mut found = Diagnostics::default();
     let resources = finder.files(&args.inputs.resource, &mut found);
-    let mut scene = args
+    let mut offline = args
         .context
-        .scene(&finder, &resources, Some(&args.inputs.namespace), &mut found);
-    let documents = scene.read_policies(&args.policies, &finder, &mut found);
+        .offline(&finder, &resources, Some(&args.inputs.namespace), &mut found);
+    let documents = offline.read_policies(&args.policies, &finder, &mut found);
     let exceptions = finder.objects(&args.exception, &mut found);
     let options = CompileOptions {
         detail: Detail::Traced,
@@ -104,22 +104,22 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
     );
     let shown = shown(policies.set.entries(), &args.rule)?;
 
-    scene.read_only = true;
+    offline.read_only = true;
     let is_live = args.cluster || !args.inputs.object.is_empty();
     let _connection = if is_live {
-        Some(context::connect(&args.connection, &mut scene)?)
+        Some(context::connect(&args.connection, &mut offline)?)
     } else {
         None
     };
     let mut inputs: Vec<_> = resources
         .iter()
-        .flat_map(|source| Input::read(source, &scene, &mut found))
+        .flat_map(|source| Input::read(source, &offline, &mut found))
         .collect();
     for source in finder.files(&args.inputs.json, &mut found) {
         inputs.extend(source.values(&mut found).into_iter().map(Input::payload));
     }
     for name in &args.inputs.object {
-        inputs.push(Input::stored(name, &args.inputs.namespace, &scene)?);
+        inputs.push(Input::stored(name, &args.inputs.namespace, &offline)?);
     }
     diagnostics::check(&found)?;
     ensure!(
@@ -127,11 +127,11 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
         "there is nothing to explain: the input holds no resource"
     );
 
-    scene.trace = Some(Trace::default());
+    offline.trace = Some(Trace::default());
     let documents = Documents::new(&policies, &exceptions);
     let mut explanations = Vec::new();
     for input in &inputs {
-        let run = input.run(&mut scene, &policies.set, args.context.names_user())?;
+        let run = input.run(&mut offline, &policies.set, args.context.names_user())?;
         explanations.push(Explanation::new(input, &run, &shown, &documents));
     }
     let mut out = BufWriter::new(output::stdout_as(args.output_format.syntax()));

@@ -60,15 +60,11 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
         Command::Inspect(args) => inspect::run(&args, &registry)?,
         Command::Resolve { image, digest_only } => {
             let pinned = artifact(&image, &registry)?.pinned;
-            writeln!(
-                output::stdout(),
-                "{}",
-                if digest_only {
-                    pinned.identifier().to_owned()
-                } else {
-                    pinned.to_string()
-                }
-            )?;
+            if digest_only {
+                writeln!(output::stdout(), "{}", pinned.identifier())?;
+            } else {
+                writeln!(output::stdout(), "{pinned}")?;
+            }
         }
     }
     Ok(ExitCode::SUCCESS)

@@ -39,9 +39,9 @@ enum Format {
 
 pub(super) fn run(args: &Args, registry: &Registry) -> anyhow::Result<()> {
     let image = &args.image;
-    let mut found = Diagnostics::default();
-    let policies = read(&args.paths, &mut found)?;
-    let bundle = choose(args, &policies)?;
+    let mut findings = Diagnostics::default();
+    let policies = read(&args.paths, &mut findings)?;
+    let bundle = choose_format(args, &policies)?;
     for policy in &policies {
         writeln!(output::stderr(), "Adding policy [{}]", printable(policy.name()))?;
     }
@@ -55,7 +55,7 @@ pub(super) fn run(args: &Args, registry: &Registry) -> anyhow::Result<()> {
 }
 
 /// The bundle, unless the policies are to be stored as layers.
-fn choose(Args { paths, format, .. }: &Args, policies: &[Value]) -> anyhow::Result<Option<Bundle>> {
+fn choose_format(Args { paths, format, .. }: &Args, policies: &[Value]) -> anyhow::Result<Option<Bundle>> {
     if *format == Some(Format::Layers) {
         return Ok(None);
     }
@@ -107,11 +107,11 @@ pub(super) fn creation_time() -> anyhow::Result<Option<Timestamp>> {
         .with_context(|| format!("SOURCE_DATE_EPOCH is {seconds:?}, and not a number of seconds"))
 }
 
-/// The policies and exceptions in some files, all of which must be valid. What was `found` has been printed.
-pub(super) fn read(paths: &[String], found: &mut Diagnostics) -> anyhow::Result<Vec<Value>> {
-    let documents = Finder::default().objects(paths, found);
-    Policies::compile(&documents, &documents, found);
-    diagnostics::check(found)?;
+/// The policies and exceptions in some files, all of which must be valid. Prints what it adds to `findings`.
+pub(super) fn read(paths: &[String], findings: &mut Diagnostics) -> anyhow::Result<Vec<Value>> {
+    let documents = Finder::default().objects(paths, findings);
+    Policies::compile(&documents, &documents, findings);
+    diagnostics::check(findings)?;
     let is_kept = |value: &Value| {
         value.kind().ends_with("PolicyBinding") || Kind::of(value).is_some() || Exception::compile(value).is_some()
     };

@@ -30,39 +30,38 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: &Args, registry: &Registry) -> anyhow::Result<()> {
-    let mut found = Diagnostics::default();
+    let mut findings = Diagnostics::default();
     let (source, bundle) = match &args.image {
         Some(image) => {
             let artifact = super::artifact(image, registry)?;
             let bundle = registry
                 .bundle(&artifact)?
                 .context("it has a layer for each policy, and is not a bundle")?;
-            push::read(&[format!("oci://{}", artifact.pinned)], &mut found)?;
+            push::read(&[format!("oci://{}", artifact.pinned)], &mut findings)?;
             (image.to_string(), bundle)
         }
         None => {
             let paths = args.path.as_slice();
-            (
-                paths.concat(),
-                push::assemble(paths, &push::read(paths, &mut found)?, push::creation_time()?)?,
-            )
+            let policies = push::read(paths, &mut findings)?;
+            let bundle = push::assemble(paths, &policies, push::creation_time()?)?;
+            (paths.concat(), bundle)
         }
     };
     bundle.check()?;
-    let is_meant = check_version(&bundle.config, args.kyverno_version.as_deref())?;
-    let warnings = found.iter().count() + usize::from(!is_meant);
+    let is_compatible = check_version(&bundle.config, args.kyverno_version.as_deref())?;
+    let warnings = findings.iter().count() + usize::from(!is_compatible);
     ensure!(
         warnings == 0 || !args.strict,
         "validation produced {warnings} warning(s) and --strict is set"
     );
-    let aside = if warnings == 0 {
+    let warning_count = if warnings == 0 {
         String::new()
     } else {
         format!(" ({warnings} warning(s))")
     };
     Ok(writeln!(
         output::stdout(),
-        "Validated {} resource(s) from {source}{aside}",
+        "Validated {} resource(s) from {source}{warning_count}",
         bundle.config.resources.len()
     )?)
 }

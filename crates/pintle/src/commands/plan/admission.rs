@@ -156,7 +156,7 @@ impl Comparison<'_> {
             let write = [Operation::Create, Operation::Update].into_iter().find(names);
             for api in self
                 .overlay
-                .ground
+                .base
                 .types(&coverage.types)
                 .into_iter()
                 .filter(|api| api.subresource.is_empty())

@@ -43,7 +43,8 @@ fn without_hashes(masked: &Value, value: &Value, other: &Value, side: &str) -> V
                 .map(|(at, item)| without_hashes(item, &value[at], &other[at], side)),
         ),
         Value::Object(members) => Value::object(members.iter().map(|(key, member): (&Str, &Value)| {
-            let (own, others) = (&value[key.as_str()], &other[key.as_str()]);
+            let own = &value[key.as_str()];
+            let others = &other[key.as_str()];
             let shown = match holds_hash(value, key) {
                 false => without_hashes(member, own, others, side),
                 true if others.is_null() || others == own => MASK.into(),

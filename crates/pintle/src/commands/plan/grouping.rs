@@ -6,7 +6,7 @@ use pintle_background::Id;
 use pintle_rehearsal::Failure;
 
 use super::admission::Violation;
-use super::report::{Change, Held};
+use super::report::{Change, HeldRestart};
 
 pub(super) trait Entry {
     fn object(&self) -> Option<&Id>;
@@ -89,7 +89,7 @@ impl Entry for Failure {
     }
 }
 
-impl Entry for Held {
+impl Entry for HeldRestart {
     fn object(&self) -> Option<&Id> {
         Some(&self.object)
     }

@@ -13,8 +13,8 @@ use std::process::ExitCode;
 
 use anyhow::ensure;
 use pintle_files::{Diagnostics, Finder};
-use pintle_offline::Scene;
-use pintle_rehearsal::{Ground, Rehearsal};
+use pintle_offline::OfflineCluster;
+use pintle_rehearsal::{BaseCluster, Rehearsal};
 use pintle_value::json;
 use report::Report;
 use steps::Steps;
@@ -93,17 +93,17 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
         .unwrap_or_default();
     diagnostics::check(&found)?;
 
-    let mut scene = Scene {
+    let mut offline = OfflineCluster {
         user,
         registry: args.registry,
-        ..Scene::default()
+        ..OfflineCluster::default()
     };
-    let home = &args.install_namespace;
+    let install_namespace = &args.install_namespace;
     let report = if args.resource.is_empty() {
         let (runtime, client) = args.connection.open()?;
-        let deployments = runtime.block_on(installation::deployments(&client, home))?;
-        let settings = installation::settings(home, &deployments)?;
-        let report = rehearse(Ground::cluster(&runtime, client, settings, scene)?, &steps);
+        let deployments = runtime.block_on(installation::deployments(&client, install_namespace))?;
+        let settings = installation::settings(install_namespace, &deployments)?;
+        let report = rehearse(BaseCluster::cluster(&runtime, client, settings, offline)?, &steps);
         runtime.shutdown_background();
         report?
     } else {
@@ -112,13 +112,17 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
             "there are no objects in {}",
             args.resource.join(", ")
         );
-        scene.types.define(steps.objects());
+        offline.types.define(steps.objects());
         let objects: Vec<_> = manifests
             .into_iter()
             .filter_map(|manifest| steps::named(manifest.value))
             .collect();
         rehearse(
-            Ground::files(installation::settings_among(home, &objects)?, objects, scene),
+            BaseCluster::files(
+                installation::settings_among(install_namespace, &objects)?,
+                objects,
+                offline,
+            ),
             &steps,
         )?
     };
@@ -137,8 +141,8 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::from(if report.would_change { WOULD_CHANGE } else { 0 }))
 }
 
-fn rehearse(ground: Ground, steps: &Steps) -> anyhow::Result<Report> {
-    let mut rehearsal = Rehearsal::new(ground)?;
+fn rehearse(base: BaseCluster, steps: &Steps) -> anyhow::Result<Report> {
+    let mut rehearsal = Rehearsal::new(base)?;
     let before = rehearsal.overlay().policies();
     let requested = steps.run(&mut rehearsal)?;
     let admission = admission::compare(rehearsal.overlay(), &before);

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Context;
-use pintle_admission::preview::Right;
+use pintle_admission::preview::ResourceAttributes;
 use pintle_rehearsal::{Overlay, Role};
 use pintle_value::{Str, Value, json, yaml};
 
@@ -24,18 +24,18 @@ const REVIEWS_AT_ONCE: usize = 8;
 /// The permissions that the `added` ClusterRoles aggregate count as granted.
 pub(super) fn missing(
     overlay: &Overlay,
-    needed: &BTreeSet<(Role, Right)>,
+    needed: &BTreeSet<(Role, ResourceAttributes)>,
     added: &[&Value],
 ) -> anyhow::Result<Vec<Value>> {
-    let ground = &overlay.ground;
+    let base = &overlay.base;
     let roles = added
         .iter()
         .copied()
-        .chain(ground.scene.stored.iter())
+        .chain(base.offline.stored.iter())
         .filter(|object| object.kind() == "ClusterRole");
     let roles: Vec<_> = roles.collect();
     let chart = yaml::parse(CHART_VALUES)?;
-    let mut by_rule: BTreeMap<_, Vec<Right>> = BTreeMap::new();
+    let mut by_rule: BTreeMap<_, Vec<ResourceAttributes>> = BTreeMap::new();
     for (role, permission) in needed {
         by_rule
             .entry((
@@ -54,7 +54,7 @@ pub(super) fn missing(
         permissions.retain(|permission| !rules.iter().any(|rule| grants(rule, permission)));
         let lacks = match permissions.first() {
             None => false,
-            Some(_) if ground.is_live() => {
+            Some(_) if base.is_live() => {
                 is_denied(overlay, role, &permissions).context("cannot check the roles' rights")?
             }
             Some(permission) => !is_default(&chart, role, permission),
@@ -87,10 +87,10 @@ fn label(role: Role) -> String {
 
 /// Whether the cluster denies one of these permissions, which differ only in the object. Costs one review if the role has
 /// the permission everywhere.
-fn is_denied(overlay: &Overlay, role: Role, permissions: &[Right]) -> Result<bool, pintle_cluster::Error> {
-    let denies = |permissions: Vec<Right>| {
+fn is_denied(overlay: &Overlay, role: Role, permissions: &[ResourceAttributes]) -> Result<bool, pintle_cluster::Error> {
+    let denies = |permissions: Vec<ResourceAttributes>| {
         overlay
-            .ground
+            .base
             .denied(overlay.account(role), permissions)
             .map(|denied| !denied.is_empty())
     };
@@ -110,7 +110,7 @@ fn is_denied(overlay: &Overlay, role: Role, permissions: &[Right]) -> Result<boo
     Ok(false)
 }
 
-fn grants(rule: &Value, permission: &Right) -> bool {
+fn grants(rule: &Value, permission: &ResourceAttributes) -> bool {
     let lists = |key: &str, wanted: &str| rule[key].items().iter().any(|item| *item == "*" || *item == wanted);
     let names = rule["resourceNames"].items();
     lists("apiGroups", &permission.group)
@@ -120,7 +120,7 @@ fn grants(rule: &Value, permission: &Right) -> bool {
 }
 
 /// Whether the chart, with its default values, gives the role a permission.
-fn is_default(chart: &Value, role: Role, permission: &Right) -> bool {
+fn is_default(chart: &Value, role: Role, permission: &ResourceAttributes) -> bool {
     let rbac = &chart[format!("{}Controller", role.name()).as_str()]["rbac"];
     let group = permission.group.as_str();
     let resource = permission.resource.as_str();

@@ -29,7 +29,7 @@ pub(super) struct Report {
     pub(super) untried: usize,
     pub(super) rollouts: BTreeSet<Id>,
     /// The restarts that the scheduler would hold.
-    pub(super) held: Vec<Held>,
+    pub(super) held: Vec<HeldRestart>,
     pub(super) refused: BTreeSet<Violation>,
     pub(super) audited: BTreeSet<Violation>,
     pub(super) allowed: BTreeSet<Violation>,
@@ -51,7 +51,7 @@ pub(super) struct Change {
 }
 
 #[derive(Serialize)]
-pub(super) struct Held {
+pub(super) struct HeldRestart {
     pub(super) object: Id,
     /// Null if it depends on other workloads.
     until: Option<Timestamp>,
@@ -73,7 +73,7 @@ impl Report {
             .iter()
             .filter(|(id, write)| rolls(write) && !refusals.contains_key(*id));
         let rollouts = rolling.map(|(id, _)| masked_id(id, overlay)).collect();
-        let held = journal.held.iter().map(|(id, hold)| Held {
+        let held = journal.held.iter().map(|(id, hold)| HeldRestart {
             object: masked_id(id, overlay),
             until: hold.until(),
             reason: hold.to_string(),
@@ -192,7 +192,7 @@ fn refusals_by_server(overlay: &Overlay, all: &[(&Id, &Write)]) -> (BTreeMap<Id,
     let (ids, writes): (Vec<_>, Vec<_>) = all.iter().copied().filter(|(_, write)| is_sent(write)).unzip();
     let mut refusals = BTreeMap::new();
     let mut untried = 0;
-    for ((id, write), answer) in ids.into_iter().zip(&writes).zip(dry_run(&overlay.ground, &writes)) {
+    for ((id, write), answer) in ids.into_iter().zip(&writes).zip(dry_run(&overlay.base, &writes)) {
         match answer {
             Answer::Accepted => {}
             Answer::Unknown => untried += 1,

@@ -103,7 +103,7 @@ impl Steps {
             .filter_map(|(it, deletes)| found.keep(locate(rehearsal.overlay(), it, deletes)))
             .collect();
         let before = rehearsal.overlay().policies();
-        let background = &rehearsal.overlay().ground.settings.background;
+        let background = &rehearsal.overlay().base.settings.background;
         let reads_annotations = (background.reload.is_some() || background.reflect.is_some())
             && steps.iter().any(|step| !is_policy_or_exception(&step.object));
         if self.resumes {
@@ -147,13 +147,13 @@ fn locate<'a>(overlay: &Overlay, manifest: &'a Manifest, deletes: bool) -> Resul
     let mut object =
         named(manifest.value.clone()).ok_or_else(|| error_at("metadata", "the object has no name".into()))?;
     let api = overlay
-        .ground
+        .base
         .type_of(&object.gvk())
         .map_err(|error| error_at("kind", error.to_string()))?;
     if !api.namespaced {
         object.unset(&["metadata", "namespace"]);
     } else if object.namespace().is_empty() {
-        object.set(&["metadata", "namespace"], overlay.ground.default_namespace());
+        object.set(&["metadata", "namespace"], overlay.base.default_namespace());
     }
     Ok(Step {
         api,
@@ -255,7 +255,7 @@ impl Step<'_> {
 
 /// Why the webhook would refuse a policy, apart from missing permissions, which go in the journal.
 fn check_policy(overlay: &Overlay, policy: &Policy, old: &Value) -> Vec<String> {
-    let (problems, permissions) = preview::examine(policy, old, &overlay.ground.served(policy));
+    let (problems, permissions) = preview::examine(policy, old, &overlay.base.served(policy));
     let role = if policy.id.kind.deletes() {
         Role::Cleanup
     } else {

@@ -1,12 +1,12 @@
 //! What the background and cleanup roles would write once they start.
 
-use pintle_rehearsal::{Ground, Rehearsal};
+use pintle_rehearsal::{BaseCluster, Rehearsal};
 use pintle_value::Value;
 
 use super::findings::{Findings, Section};
 
-pub(super) fn rehearse(ground: Ground, findings: &mut Findings) -> anyhow::Result<()> {
-    let mut rehearsal = Rehearsal::new(ground)?;
+pub(super) fn rehearse(base: BaseCluster, findings: &mut Findings) -> anyhow::Result<()> {
+    let mut rehearsal = Rehearsal::new(base)?;
     rehearsal.start_schedules();
     rehearsal.start_background();
     let journal = rehearsal.take_journal();

@@ -1,7 +1,8 @@
 //! Kyverno 1.20 keeps the classic kinds stored, and does not run them. A switch from it brings them back into force.
 
 use pintle_bundle::parse_version;
-use pintle_policy::{Family, Kind};
+use pintle_policy::Kind;
+use pintle_policy::classic::written;
 use pintle_value::Value;
 
 use super::findings::{Findings, Section, name};
@@ -69,9 +70,9 @@ fn leaves_classic_idle(deployment: &Value) -> Option<bool> {
 }
 
 fn effect(object: &Value) -> String {
-    match Kind::of(object).map(|kind| kind.family) {
+    match Kind::of(object) {
         None => "exempt resources".into(),
-        Some(Family::Cleanup) => "DELETE resources".into(),
+        Some(kind) if kind.deletes() => "DELETE resources".into(),
         Some(_) => {
             let fields = [
                 ("validate", "validate"),
@@ -79,15 +80,9 @@ fn effect(object: &Value) -> String {
                 ("mutate", "mutate"),
                 ("generate", "generate"),
             ];
-            let is_used = |field: &str| {
-                object["spec"]["rules"]
-                    .items()
-                    .iter()
-                    .any(|rule| !rule[field].is_null())
-            };
             let verbs: Vec<_> = fields
                 .into_iter()
-                .filter(|(field, _)| is_used(field))
+                .filter(|(field, _)| written::any_rule_has(object, field))
                 .map(|(_, verb)| verb)
                 .collect();
             if verbs.is_empty() {

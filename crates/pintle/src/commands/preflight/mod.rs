@@ -16,8 +16,8 @@ use std::process::ExitCode;
 use findings::Findings;
 use pintle_cluster::{Client, Query, types};
 use pintle_files::{Diagnostics, Finder};
-use pintle_offline::Scene;
-use pintle_rehearsal::Ground;
+use pintle_offline::OfflineCluster;
+use pintle_rehearsal::BaseCluster;
 use pintle_value::Value;
 
 use super::flags::Connection;
@@ -100,8 +100,8 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
         if !args.policies_only {
             let deployments = runtime.block_on(inspect_controllers(&client, &args, &mut findings))?;
             let settings = super::installation::settings(&args.namespace, &deployments)?;
-            let ground = Ground::cluster(&runtime, client, settings, Scene::default())?;
-            first_start::rehearse(ground, &mut findings)?;
+            let base = BaseCluster::cluster(&runtime, client, settings, OfflineCluster::default())?;
+            first_start::rehearse(base, &mut findings)?;
         }
         runtime.shutdown_background();
     }

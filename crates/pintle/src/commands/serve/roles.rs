@@ -122,7 +122,8 @@ impl Roles<'_> {
                 pintle_reports::run(cluster.clone(), options.clone(), term)
             });
         }
-        let (queued, stop) = (reporter.clone(), self.shutdown.closing.clone());
+        let queued = reporter.clone();
+        let stop = self.shutdown.closing.clone();
         self.tasks.spawn(async move {
             stop.cancelled().await;
             queued.flush().await;
@@ -151,10 +152,12 @@ impl Roles<'_> {
             self.flags.background(),
             publisher(cluster.clone(), report),
         );
-        let (handover, stopping) = (handover.clone(), self.shutdown.announced.clone());
+        let handover = handover.clone();
+        let stopping = self.shutdown.announced.clone();
         self.lead(Role::Background, &cluster, move |term| {
             let work = run_background(context.clone(), handover.clone());
-            let (context, stopping) = (context.clone(), stopping.clone());
+            let context = context.clone();
+            let stopping = stopping.clone();
             async move {
                 let end = async {
                     term.cancelled().await;

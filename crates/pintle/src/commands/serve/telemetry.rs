@@ -42,7 +42,8 @@ pub(super) async fn start(
                 )?);
             }
             Exporter::Grpc => {
-                let (host, port) = (&monitoring.otel_collector, monitoring.metrics_port);
+                let host = &monitoring.otel_collector;
+                let port = monitoring.metrics_port;
                 tasks.spawn(export_metrics(
                     metrics,
                     collector(flags, cluster, host, port, &monitoring.transport_creds).await?,

@@ -18,14 +18,14 @@ pub(super) struct Overview {
     /// Whether all that was asked about is in sync, and a leader is running.
     pub(super) synced: bool,
     /// The roles that have work here and no leader. What they last stored may be out of date.
-    pub(super) down: Vec<Down>,
+    pub(super) down: Vec<UnavailableRole>,
     pub(super) policies: Vec<Row>,
     pub(super) released: Vec<Released>,
 }
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Down {
+pub(super) struct UnavailableRole {
     pub(super) role: &'static str,
     pub(super) last_seen: Option<Timestamp>,
 }
@@ -236,11 +236,15 @@ async fn details(client: &Client, installation: &Installation) -> anyhow::Result
     Ok(all)
 }
 
-async fn check_leader(client: &Client, home: &str, role: &'static str) -> anyhow::Result<Option<Down>> {
+async fn check_leader(
+    client: &Client,
+    install_namespace: &str,
+    role: &'static str,
+) -> anyhow::Result<Option<UnavailableRole>> {
     let name = format!("kyverno-{role}-controller");
-    let lease = client.get(&types::leases(), home, &name).await;
+    let lease = client.get(&types::leases(), install_namespace, &name).await;
     let lease = lease
-        .with_context(|| format!("cannot read the Lease {home}/{name}"))?
+        .with_context(|| format!("cannot read the Lease {install_namespace}/{name}"))?
         .unwrap_or_default();
     let spec = &lease["spec"];
     let now = client.now();
@@ -248,5 +252,5 @@ async fn check_leader(client: &Client, home: &str, role: &'static str) -> anyhow
     let duration = SignedDuration::from_secs(spec["leaseDurationSeconds"].as_i64().unwrap_or_default());
     let is_led =
         !spec["holderIdentity"].text().is_empty() && last_seen.is_some_and(|at| now.duration_since(at) < duration);
-    Ok((!is_led).then_some(Down { role, last_seen }))
+    Ok((!is_led).then_some(UnavailableRole { role, last_seen }))
 }

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use pintle_background::status::{Cause, Health, Objects, Released, State, Summary};
 use pintle_value::Value;
 
-use super::overview::{Down, Overview, Row};
+use super::overview::{Overview, Row, UnavailableRole};
 use crate::output::style::{BAD, DOUBTFUL, GOOD, HEADING, NAME, PLAIN};
 use crate::output::table::Table;
 use crate::output::{indented, printable};
@@ -64,7 +64,7 @@ pub(super) fn print(overview: &Overview, namespace: Option<&str>, out: &mut impl
         list(objects, out)?;
     }
     writeln!(out)?;
-    for Down { role, last_seen } in &overview.down {
+    for UnavailableRole { role, last_seen } in &overview.down {
         let since = last_seen.map(|time| format!(" since {time:.0}")).unwrap_or_default();
         writeln!(
             out,

@@ -87,7 +87,8 @@ fn held(sandbox: &Sandbox, lease: &str, replicas: &[Replica]) -> Result<Value> {
 /// Ends a replica, and waits until the others hold every Lease.
 fn end(sandbox: &Sandbox, replicas: &mut Vec<Replica>, position: usize, kill: bool) -> Result<()> {
     let before = ROLES.map(|lease| held(sandbox, lease, replicas));
-    let (replica, ended) = (replicas.remove(position), Timestamp::now());
+    let replica = replicas.remove(position);
+    let ended = Timestamp::now();
     let name = replica.name().to_owned();
     if kill {
         replica.kill();
@@ -97,7 +98,8 @@ fn end(sandbox: &Sandbox, replicas: &mut Vec<Replica>, position: usize, kill: bo
     for (lease, before) in ROLES.into_iter().zip(before) {
         let acquired: Timestamp = held(sandbox, lease, replicas)?["acquireTime"].text().parse().unwrap();
         if before?["holderIdentity"] == name.as_str() {
-            let (gap, cause) = (acquired.duration_since(ended), if kill { "SIGKILL" } else { "SIGTERM" });
+            let gap = acquired.duration_since(ended);
+            let cause = if kill { "SIGKILL" } else { "SIGTERM" };
             println!("{lease} was taken over {:.2} s after {cause}", gap.as_secs_f64());
         }
     }

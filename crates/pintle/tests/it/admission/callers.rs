@@ -14,7 +14,7 @@ use super::{
 };
 
 const PODS: &str = "/api/v1/namespaces/kyverno/pods";
-const STRANGERS: &str = "kyverno_unauthenticated_requests_total";
+const UNAUTHENTICATED_REQUESTS: &str = "kyverno_unauthenticated_requests_total";
 
 fn resource_webhooks() -> String {
     format!("{WEBHOOKS}/kyverno-resource-validating-webhook-cfg")
@@ -91,7 +91,7 @@ fn strangers_are_refused_and_counted(sandbox: &Sandbox, replica: &Replica) -> Re
     for path in ["/validate/fail", "/policyvalidate", &guessed] {
         assert_eq!(status(sandbox, replica, path)?, 403, "{path}");
     }
-    assert_eq!(metric(sandbox, replica, STRANGERS, &["token"])?, 3.0);
+    assert_eq!(metric(sandbox, replica, UNAUTHENTICATED_REQUESTS, &["token"])?, 3.0);
     assert_eq!(
         status(sandbox, replica, &format!("{}/validate/fail", token(sandbox)?))?,
         200
@@ -149,7 +149,10 @@ fn a_client_certificate_can_be_required(sandbox: &Sandbox) -> Result<()> {
     ];
     let replica = sandbox.replica(PINTLE, &flags)?;
     assert_eq!(status(sandbox, &replica, "/validate/fail")?, 403);
-    assert_eq!(metric(sandbox, &replica, STRANGERS, &["certificate"])?, 1.0);
+    assert_eq!(
+        metric(sandbox, &replica, UNAUTHENTICATED_REQUESTS, &["certificate"])?,
+        1.0
+    );
     for (issuer, is_answered) in [(&trusted, true), (&other, false)] {
         let key = KeyPair::generate().unwrap();
         let certificate = CertificateParams::default().signed_by(&key, issuer).unwrap();

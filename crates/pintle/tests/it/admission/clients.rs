@@ -108,7 +108,8 @@ pub(super) fn stalled_clients_keep_nobody_out(sandbox: &Sandbox, replica: &Repli
     let silent: Vec<_> = (0..300)
         .map(|_| TcpStream::connect(replica.webhook_port().address()))
         .collect::<Result<_, _>>()?;
-    let (mut fresh, body) = (begin(sandbox, replica, review("banned").len())?, review("banned"));
+    let mut fresh = begin(sandbox, replica, review("banned").len())?;
+    let body = review("banned");
     fresh.write_all(body.as_bytes())?;
     assert!(finish(fresh).1.contains("not this one"));
     for mut connection in silent {
@@ -123,7 +124,8 @@ pub(super) fn stalled_clients_keep_nobody_out(sandbox: &Sandbox, replica: &Repli
 }
 
 pub(super) fn overload_is_shed(sandbox: &Sandbox, replica: &Replica) -> Result<()> {
-    let (most_of_a_body, mut unfinished) = (vec![b' '; 7 << 20], Vec::new());
+    let most_of_a_body = vec![b' '; 7 << 20];
+    let mut unfinished = Vec::new();
     sandbox.wait("a request to be shed", || {
         let mut stream = begin(sandbox, replica, 8 << 20)?;
         _ = stream.write_all(&most_of_a_body);

@@ -22,7 +22,7 @@ fn library() -> Vec<Value> {
 #[ignore = "reads the policy library"]
 fn public_suite_the_api_server_accepts_every_native_conversion() {
     let server = ControlPlane::start().unwrap();
-    let types = pintle_offline::Scene::default()
+    let types = pintle_offline::OfflineCluster::default()
         .types
         .all()
         .cloned()

@@ -13,7 +13,8 @@ const REPORTS: &str = "/apis/wgpolicyk8s.io/v1alpha2/policyreports";
 
 #[test]
 fn no_output_of_a_role_has_a_part_of_the_marker() -> Result<()> {
-    let (sandbox, marker) = (Sandbox::start()?, Marker::new(1));
+    let sandbox = Sandbox::start()?;
+    let marker = Marker::new(1);
     let labels = json!({"rbac.kyverno.io/aggregate-to-background-controller": "true"});
     let role = json!({
         "apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": {"name": "writer", "labels": labels},

@@ -33,10 +33,8 @@ fn supply(sandbox: &Sandbox, name: &str) -> Result<String> {
     root.distinguished_name.push(DnType::CommonName, name);
     root.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     let authority = CertifiedIssuer::self_signed(root, KeyPair::generate().unwrap()).unwrap();
-    let (leaf, key) = (
-        CertificateParams::new([SERVICE.into(), "127.0.0.1".into()]).unwrap(),
-        KeyPair::generate().unwrap(),
-    );
+    let leaf = CertificateParams::new([SERVICE.into(), "127.0.0.1".into()]).unwrap();
+    let key = KeyPair::generate().unwrap();
     let pair = json!({ "tls.crt": leaf.signed_by(&key, &authority).unwrap().pem(), "tls.key": key.serialize_pem() });
     for (name, data) in [(AUTHORITY, json!({ "rootCA.crt": authority.pem() })), (PAIR, pair)] {
         let metadata = json!({ "namespace": "kyverno", "name": name });
@@ -60,7 +58,8 @@ fn fetch(port: &Port, host: &'static str, authority: &[u8], path: &str) -> Resul
 
 #[test]
 fn supplied_certificates_and_edited_webhooks_are_used_and_left_alone() -> Result<()> {
-    let (sandbox, metrics) = (&Sandbox::start()?, Port::claim()?);
+    let sandbox = &Sandbox::start()?;
+    let metrics = Port::claim()?;
     let first = supply(sandbox, "first")?;
     let secrets = || [AUTHORITY, PAIR].map(|name| sandbox.get(&format!("{SECRETS}/{name}")).unwrap());
     let supplied = secrets();

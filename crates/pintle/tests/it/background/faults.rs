@@ -212,10 +212,8 @@ fn policy_deleted_and_recreated(sandbox: &Sandbox, copies: &Copies) {
 }
 
 fn killed_after_admission(sandbox: &Sandbox, replica: Replica) {
-    let (secret, web) = (
-        "/api/v1/namespaces/default/secrets/database",
-        "/apis/apps/v1/namespaces/default/deployments/web",
-    );
+    let secret = "/api/v1/namespaces/default/secrets/database";
+    let web = "/apis/apps/v1/namespaces/default/deployments/web";
     grant(
         sandbox,
         "restart-deployments",

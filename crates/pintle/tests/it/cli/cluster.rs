@@ -23,7 +23,8 @@ const SCRIPT: &str = "
 
 #[test]
 fn apply_report_and_migrate_work_on_a_cluster() {
-    let (sandbox, workspace) = (Sandbox::start().unwrap(), Workspace::new());
+    let sandbox = Sandbox::start().unwrap();
+    let workspace = Workspace::new();
     sandbox.load(include_str!("../../fixtures/cli/cluster.yaml")).unwrap();
     let two_versions = json!({ "status": { "storedVersions": ["v2beta1", "v2"] } });
     sandbox

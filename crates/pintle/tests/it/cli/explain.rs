@@ -100,7 +100,8 @@ fn the_example_in_the_docs_prints_what_they_show() {
 
 #[test]
 fn explain_reads_objects_and_look_ups_from_a_cluster() {
-    let (sandbox, workspace) = (Sandbox::start().unwrap(), Workspace::new());
+    let sandbox = Sandbox::start().unwrap();
+    let workspace = Workspace::new();
     sandbox.load(include_str!("../../fixtures/cli/cluster.yaml")).unwrap();
     std::fs::create_dir(workspace.0.path().join(".kube")).unwrap();
     std::fs::copy(sandbox.kubeconfig(), workspace.0.path().join(".kube/config")).unwrap();

@@ -49,7 +49,8 @@ fn review(object: &Value, old: &Value) -> Value {
 
 #[test]
 fn the_server_and_the_command_line_decide_alike() -> Result<()> {
-    let (sandbox, workspace) = (Sandbox::start()?, Workspace::new());
+    let sandbox = Sandbox::start()?;
+    let workspace = Workspace::new();
     let requests = yaml::parse(include_str!("../../fixtures/cli/parity/requests.yaml")).unwrap();
     let old = config_map(&json!({ "name": "old" }));
     sandbox.call("POST", CONFIG_MAPS, Some(&old))?;

@@ -148,7 +148,8 @@ impl Trial {
     }
 
     fn plan(&self, arguments: &str) -> Value {
-        let (before, kubeconfig) = (self.state(), self.sandbox.kubeconfig().display());
+        let before = self.state();
+        let kubeconfig = self.sandbox.kubeconfig().display();
         let line = format!("cd plan; pintle plan {arguments} -o json --kubeconfig {kubeconfig}");
         let output = self.workspace.shell(&line).output().unwrap();
         let printed = String::from_utf8(output.stdout).unwrap();
@@ -168,7 +169,8 @@ impl Trial {
     /// Plans a step, adds the roles that the plan asks for, takes the step, and waits until the cluster has made the
     /// planned changes and no others. Gives the plan in brief.
     fn step(&self, flag: &str, file: &str) -> String {
-        let (before, plan) = (self.state(), self.plan(&format!("{flag} {file}")));
+        let before = self.state();
+        let plan = self.plan(&format!("{flag} {file}"));
         plan["missingRights"]
             .items()
             .iter()
@@ -203,17 +205,18 @@ impl Trial {
                 .lines()
                 .filter(|line| line.starts_with(['+', '-']))
             {
-                let (side, text) = (
-                    if line.starts_with('+') { &new } else { &old },
-                    line.trim_start_matches(['+', '-']),
-                );
+                let side = if line.starts_with('+') { &new } else { &old };
+                let text = line.trim_start_matches(['+', '-']);
                 let unmasked = text.split("***").next().unwrap().trim_matches([' ', '\'', '"']);
                 assert!(side.contains(unmasked), "no {line:?} in:\n{side}");
             }
         }
         let is_rolled = |(name, now): &(&String, &Value)| {
-            let was = before.get(*name).filter(|_| now["spec"]["paused"].is_null());
-            was.is_some_and(|was| was["spec"]["template"] != now["spec"]["template"])
+            let is_paused = !now["spec"]["paused"].is_null();
+            !is_paused
+                && before
+                    .get(*name)
+                    .is_some_and(|was| was["spec"]["template"] != now["spec"]["template"])
         };
         let rolled: Vec<_> = after.iter().filter(is_rolled).map(|(name, _)| name.clone()).collect();
         let rollouts = plan["rollouts"].items().iter().map(|id| name(&json!({"object": id})));

@@ -52,7 +52,7 @@ impl Findings<'_> {
 impl Renderer for Findings<'_> {
     fn add(&mut self, evaluated: &Evaluated) -> io::Result<()> {
         let findings: Vec<_> = evaluated
-            .judgement
+            .object_results
             .outcomes()
             .filter_map(|outcome| self.finding(evaluated, outcome))
             .collect();

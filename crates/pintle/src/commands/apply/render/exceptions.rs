@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::io::{self, Write};
 
 use pintle_engine::{Outcome, Status};
+use pintle_policy::ExceptionFormat;
 use pintle_policy::permissions::TTL_LABEL;
 use pintle_value::duration::Duration;
 use pintle_value::{Str, Value, json};
@@ -35,16 +36,17 @@ impl Exceptions {
 impl Renderer for Exceptions {
     fn add(&mut self, evaluated: &Evaluated) -> io::Result<()> {
         let resource = &evaluated.resource;
-        for outcome in evaluated.judgement.outcomes() {
+        for outcome in evaluated.object_results.outcomes() {
             // Exceptions apply neither to payloads nor to the policies that Kubernetes enforces itself.
-            let can_be_exempted = !outcome.policy.id.kind.is_native() && !resource.is_null();
-            if !can_be_exempted || self.counting.status(outcome) != Status::Fail {
+            let Some(format) = outcome.policy.id.kind.exception_format() else {
+                continue;
+            };
+            if resource.is_null() || self.counting.status(outcome) != Status::Fail {
                 continue;
             }
-            let (api_version, spec) = if outcome.policy.id.kind.is_classic() {
-                ("kyverno.io/v2", classic_spec(outcome, resource))
-            } else {
-                ("policies.kyverno.io/v1", cel_spec(outcome, resource))
+            let (api_version, spec) = match format {
+                ExceptionFormat::RuleNames => ("kyverno.io/v2", classic_spec(outcome, resource)),
+                ExceptionFormat::PolicyRefs => ("policies.kyverno.io/v1", cel_spec(outcome, resource)),
             };
             let metadata = json!({ "name": name(outcome, resource) });
             let mut exception =

@@ -104,7 +104,7 @@ impl Totals {
 
     pub(super) fn add(&mut self, evaluated: &Evaluated) {
         self.resources += 1;
-        for outcome in evaluated.judgement.outcomes() {
+        for outcome in evaluated.object_results.outcomes() {
             self.counts.add(self.counting.status(outcome));
             if let Some(Reason::LookUp(error)) = &outcome.verdict.reason {
                 self.lacks_look_up |= matches!(**error, world::Error::Unavailable(_));

@@ -41,8 +41,9 @@ impl Reports {
 
 impl Renderer for Reports {
     fn add(&mut self, evaluated: &Evaluated) -> io::Result<()> {
-        for outcome in evaluated.judgement.outcomes() {
-            let (id, status) = (&outcome.policy.id, self.counting.status(outcome));
+        for outcome in evaluated.object_results.outcomes() {
+            let id = &outcome.policy.id;
+            let status = self.counting.status(outcome);
             let name = if id.namespace.is_empty() {
                 Str::new_inline("merged")
             } else {

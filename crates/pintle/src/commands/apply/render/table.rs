@@ -33,7 +33,7 @@ impl Rows {
 impl Renderer for Rows {
     fn add(&mut self, evaluated: &Evaluated) -> io::Result<()> {
         let label = evaluated.label();
-        for outcome in evaluated.judgement.outcomes() {
+        for outcome in evaluated.object_results.outcomes() {
             self.count += 1;
             let (initial, rest) = self.counting.status(outcome).as_str().split_at(1);
             let texts = [

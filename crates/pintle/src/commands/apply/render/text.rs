@@ -78,7 +78,7 @@ impl Text {
 
 impl Renderer for Text {
     fn add(&mut self, evaluated: &Evaluated) -> io::Result<()> {
-        for response in &evaluated.judgement.responses {
+        for response in &evaluated.object_results.responses {
             if let Some(out) = &mut self.objects {
                 write_objects(out, response, evaluated)?;
             }
@@ -118,7 +118,7 @@ fn write_objects(out: &mut Spool, response: &Response, evaluated: &Evaluated) ->
     match response.phase {
         Phase::Mutate | Phase::MutateExisting if passed.peek().is_some() => {
             let patches = evaluated
-                .judgement
+                .object_results
                 .outcomes()
                 .filter(|it| matches!(it.verdict.effect, Effect::Patched(_)));
             write(out, &response.object, &Secrecy::of_outcomes(patches))?;

@@ -6,7 +6,7 @@ use std::path::Path;
 use pintle_convert::WHEN_TO_RUN;
 use pintle_engine::Status;
 use pintle_files::{Diagnostics, Finder, Manifest};
-use pintle_offline::{Judgement, Variables};
+use pintle_offline::{ObjectResults, Variables};
 use pintle_policy::matcher::Operation;
 use pintle_policy::{Exception, Family, Kind, Phase, Policy, PolicySet};
 use pintle_value::{Value, json, yaml};
@@ -55,14 +55,14 @@ impl Converter<'_> {
         FILES.split(' ').for_each(|field| self.copy(&mut test, field));
 
         // The CEL kinds take no variables but the operation, and a policy on stored triggers must know of a user.
-        let old_judgements = self.judge(&case, &case.policies.set);
+        let old_results = self.evaluate_object(&case, &case.policies.set);
         let values = self.values(&mut test);
-        case.scene.variables = Variables::new(&json::from_value(&values).unwrap_or_default());
+        case.offline.variables = Variables::new(&json::from_value(&values).unwrap_or_default());
         let mut conditions = documents.iter().flat_map(|it| it["spec"]["matchConditions"].items());
         if test["userinfo"].is_null() && conditions.any(|condition| condition["name"] == WHEN_TO_RUN) {
             let user_info = json!({"username": "tester"});
             let user = json!({"apiVersion": "cli.kyverno.io/v1alpha1", "kind": "UserInfo", "userInfo": user_info});
-            case.scene.user.user_info = user_info;
+            case.offline.user.user_info = user_info;
             test.set(&["userinfo"], self.add("userinfo.yaml", yaml::to_string(&user)));
         }
         let policies = documents
@@ -78,14 +78,14 @@ impl Converter<'_> {
                 .map(Into::into)
                 .collect(),
         );
-        let new_judgements = self.judge(&case, &set);
+        let new_results = self.evaluate_object(&case, &set);
 
         let mut results = Vec::new();
         for ((result, old), new) in self.test.value["results"]
             .items()
             .iter()
-            .zip(&old_judgements)
-            .zip(&new_judgements)
+            .zip(&old_results)
+            .zip(&new_results)
         {
             results.extend(self.results(result, &case, old, new));
         }
@@ -101,16 +101,20 @@ impl Converter<'_> {
     }
 
     /// For each of the test's results, what the policies make of each of its objects.
-    fn judge(&self, case: &Case, policies: &PolicySet) -> Vec<std::rc::Rc<Vec<Judgement>>> {
+    fn evaluate_object(&self, case: &Case, policies: &PolicySet) -> Vec<std::rc::Rc<Vec<ObjectResults>>> {
         let mut by_operation = BTreeMap::new();
         let each = self.test.value["results"].items().iter().map(|result| {
             let operation = result["operation"].text();
-            let judge = || {
+            let evaluate_object = || {
                 case.objects()
-                    .map(|it| case.scene.judge(policies, it, Operation::named(operation)))
+                    .map(|it| case.offline.evaluate_object(policies, it, Operation::named(operation)))
                     .collect::<Vec<_>>()
             };
-            std::rc::Rc::clone(by_operation.entry(operation).or_insert_with(|| judge().into()))
+            std::rc::Rc::clone(
+                by_operation
+                    .entry(operation)
+                    .or_insert_with(|| evaluate_object().into()),
+            )
         });
         each.collect()
     }
@@ -177,7 +181,7 @@ impl Converter<'_> {
     }
 
     /// One result for each new policy and status among the objects that an old result is about.
-    fn results(&mut self, result: &Value, case: &Case, old: &[Judgement], new: &[Judgement]) -> Vec<Value> {
+    fn results(&mut self, result: &Value, case: &Case, old: &[ObjectResults], new: &[ObjectResults]) -> Vec<Value> {
         let name = result["policy"].text().rsplit('/').next().unwrap_or_default();
         let rule = result["rule"].text();
         let rule = rule
@@ -224,21 +228,21 @@ impl Converter<'_> {
             let is_named = |object: &Value| {
                 wanted == object.name() || wanted == format!("{}/{}", object.namespace(), object.name())
             };
-            let judged = case
+            let evaluated = case
                 .objects()
                 .zip(old.iter().zip(new))
                 .filter(|(object, _)| is_named(object));
-            let (before, after) = judged
+            let (before, after) = evaluated
                 .min_by_key(|(object, _)| object.kind() != result.kind())
                 .map(|it| it.1)
                 .unzip();
             let was = before
                 .into_iter()
-                .flat_map(Judgement::outcomes)
+                .flat_map(ObjectResults::outcomes)
                 .find(|it| it.policy.id.name == name && (rule.is_empty() || it.rule.written_name() == rule));
             let answers = after
                 .into_iter()
-                .flat_map(Judgement::outcomes)
+                .flat_map(ObjectResults::outcomes)
                 .filter(|it| it.rule.action.phase() != Phase::MutateExisting);
             let answers = answers.filter_map(|it| {
                 Some((

@@ -51,7 +51,7 @@ pub(super) fn beside(policy: &Source, finder: &Finder) -> Vec<Manifest> {
 pub(super) fn resources(test: &Manifest, finder: &Finder) -> Vec<Value> {
     let case = test::load(test, finder);
     case.iter()
-        .flat_map(|case| case.objects().chain(case.scene.stored.iter()))
+        .flat_map(|case| case.objects().chain(case.offline.stored.iter()))
         .cloned()
         .collect()
 }

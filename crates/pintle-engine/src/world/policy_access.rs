@@ -16,18 +16,18 @@ use pintle_value::image::Reference;
 use pintle_value::{Str, Value};
 
 use super::{ApiPath, Error, Finding, HttpAnswer, HttpCall, Names, Verification, World};
-use crate::images::Ledger;
+use crate::images::VerifiedImages;
 use crate::secrecy::RuleReads;
 
 const ACCESS_REVIEWS: &str = "localsubjectaccessreviews";
 
 /// The answers that one evaluation has had, by their question.
 #[derive(Default)]
-pub(crate) struct Memory {
+pub(crate) struct EvaluationCache {
     values: Answers<Value>,
     http: Answers<HttpAnswer>,
     digests: Answers<String>,
-    pub(crate) ledger: Ledger,
+    pub(crate) verified_images: VerifiedImages,
     /// Those of the rule that is running.
     pub(crate) reads: RefCell<RuleReads>,
 }
@@ -37,21 +37,21 @@ type Answers<T> = RefCell<BTreeMap<String, Result<T, Error>>>;
 /// One policy's handle on the world. Every read that could leave a namespaced policy's namespace, or go beyond its
 /// permissions, is checked here and nowhere else.
 #[derive(Clone, Copy)]
-pub(crate) struct Outside<'a> {
+pub(crate) struct PolicyAccess<'a> {
     world: &'a dyn World,
-    memory: &'a Memory,
+    cache: &'a EvaluationCache,
     entry: &'a Entry,
     /// The policy's own namespace; empty for a cluster-wide policy.
-    home: &'a str,
+    policy_namespace: &'a str,
 }
 
-impl<'a> Outside<'a> {
-    pub(crate) fn new(world: &'a dyn World, memory: &'a Memory, entry: &'a Entry) -> Self {
+impl<'a> PolicyAccess<'a> {
+    pub(crate) fn new(world: &'a dyn World, cache: &'a EvaluationCache, entry: &'a Entry) -> Self {
         Self {
             world,
-            memory,
+            cache,
             entry,
-            home: &entry.policy.id.namespace,
+            policy_namespace: &entry.policy.id.namespace,
         }
     }
 
@@ -60,8 +60,8 @@ impl<'a> Outside<'a> {
         self.world
     }
 
-    pub(crate) fn memory(self) -> &'a Memory {
-        self.memory
+    pub(crate) fn cache(self) -> &'a EvaluationCache {
+        self.cache
     }
 
     /// The one served type that a pattern names.
@@ -79,10 +79,10 @@ impl<'a> Outside<'a> {
     where
         'a: 'n,
     {
-        match (api.namespaced, self.home) {
+        match (api.namespaced, self.policy_namespace) {
             (true, "") => Ok(namespace),
             (false, "") => Ok(""),
-            (true, home) if namespace.is_empty() || namespace == home => Ok(home),
+            (true, policy_namespace) if namespace.is_empty() || namespace == policy_namespace => Ok(policy_namespace),
             (true, _) => Err(self.refuse(format_args!("{} in namespace {namespace}", api.plural))),
             (false, _) => Err(self.refuse(format_args!("{}, which are cluster-scoped", api.plural))),
         }
@@ -91,7 +91,7 @@ impl<'a> Outside<'a> {
     /// Refuses what a namespaced policy's author was not checked for.
     pub(crate) fn permit(self, verb: &str, api: &ApiType, name: &str) -> Result<(), Error> {
         let covers = |permission: &Permission| permission.covers(verb, api, name);
-        if self.home.is_empty() || self.entry.policy.permissions.iter().any(covers) {
+        if self.policy_namespace.is_empty() || self.entry.policy.permissions.iter().any(covers) {
             return Ok(());
         }
         // Exceptions' conditions run with this handle too. They only read, so their authors' permissions allow no write.
@@ -172,7 +172,7 @@ impl<'a> Outside<'a> {
         self.list_named(api, namespace, selector, &Names::default())
     }
 
-    /// As [`Outside::list`], for the objects with these names.
+    /// As [`PolicyAccess::list`], for the objects with these names.
     pub(crate) fn list_named(
         self,
         api: &ApiType,
@@ -190,19 +190,21 @@ impl<'a> Outside<'a> {
 
     /// A GET, or with a body a POST.
     pub(crate) fn call(self, path: &ApiPath, body: Option<&Value>) -> Result<Value, Error> {
-        if !self.home.is_empty() {
+        if !self.policy_namespace.is_empty() {
             self.check_path(path, body.is_some())?;
         }
         let question = format!("call {path} {body:?}");
         if body.is_none() {
             return self.read(question, || self.world.call(path, None));
         }
-        self.cached(&self.memory.values, question, || self.world.call(path, body))
+        self.cached(&self.cache.values, question, || self.world.call(path, body))
     }
 
     fn check_path(self, path: &ApiPath, is_post: bool) -> Result<(), Error> {
-        let Some((group, version, [_, _, within @ ..])) = path.split().filter(|_| path.namespace() == Some(self.home))
-        else {
+        if path.namespace() != Some(self.policy_namespace) {
+            return Err(self.refuse(path));
+        }
+        let Some((group, version, [_, _, within @ ..])) = path.split() else {
             return Err(self.refuse(path));
         };
         match (group, within) {
@@ -215,11 +217,12 @@ impl<'a> Outside<'a> {
             _ => {
                 let segment = |at| within.get(at).cloned().unwrap_or_default();
                 let (plural, name) = if within.is_empty() {
-                    ("namespaces".into(), self.home.into())
+                    ("namespaces".into(), self.policy_namespace.into())
                 } else {
                     (segment(0), segment(1))
                 };
-                let (group, version) = (group.into(), version.into());
+                let group = group.into();
+                let version = version.into();
                 self.permit_read(
                     &ApiType {
                         group,
@@ -235,27 +238,27 @@ impl<'a> Outside<'a> {
     }
 
     pub(crate) fn authorize(self, spec: &Value) -> Result<Value, Error> {
-        if !self.home.is_empty() && spec["resourceAttributes"]["namespace"] != self.home {
+        if !self.policy_namespace.is_empty() && spec["resourceAttributes"]["namespace"] != self.policy_namespace {
             return Err(self.refuse("the authorizer about anything outside it"));
         }
         self.permit_review()?;
-        self.cached(&self.memory.values, format!("authorize {spec}"), || {
+        self.cached(&self.cache.values, format!("authorize {spec}"), || {
             self.world.authorize(spec)
         })
     }
 
     pub(crate) fn http(self, call: &HttpCall) -> Result<HttpAnswer, Error> {
         self.check_http()?;
-        self.cached(&self.memory.http, format!("{call:?}"), || self.world.http(call))
+        self.cached(&self.cache.http, format!("{call:?}"), || self.world.http(call))
     }
 
     pub(crate) fn global_context(self, name: &str, projection: &str) -> Result<Value, Error> {
-        if !self.home.is_empty() {
+        if !self.policy_namespace.is_empty() {
             return Err(self.refuse(format_args!("the global context entry {name}, which is cluster-scoped")));
         }
         if !projection.is_empty() {
             // A projection no longer shows whether it was made from Secrets.
-            self.memory
+            self.cache
                 .reads
                 .borrow_mut()
                 .objects
@@ -266,19 +269,19 @@ impl<'a> Outside<'a> {
         if projection.is_empty() {
             self.read(question, ask)
         } else {
-            self.cached(&self.memory.values, question, ask)
+            self.cached(&self.cache.values, question, ask)
         }
     }
 
     pub(crate) fn image(self, reference: &str, access: &Access) -> Result<Value, Error> {
         let access = self.access(access.clone())?;
         let question = format!("image {reference:?} {access:?}");
-        self.cached(&self.memory.values, question, || self.world.image(reference, &access))
+        self.cached(&self.cache.values, question, || self.world.image(reference, &access))
     }
 
     pub(crate) fn digest(self, image: &Reference, access: &Access) -> Result<String, Error> {
         let access = self.access(access.clone())?;
-        self.cached(&self.memory.digests, format!("{image} {access:?}"), || {
+        self.cached(&self.cache.digests, format!("{image} {access:?}"), || {
             self.world.digest(image, &access)
         })
     }
@@ -287,7 +290,7 @@ impl<'a> Outside<'a> {
     pub(crate) fn verify(self, mut verification: Verification) -> Result<Finding, Error> {
         self.world.check_deadline()?;
         self.world.attribute_to(&self.entry.policy.id);
-        if !self.home.is_empty() {
+        if !self.policy_namespace.is_empty() {
             if let Proof::Key { source, .. } = &verification.signer.proof {
                 source
                     .strip_prefix("k8s://")
@@ -315,7 +318,7 @@ impl<'a> Outside<'a> {
 
     fn key_secret(self, reference: &str) -> Result<(), Error> {
         match reference.split_once('/') {
-            Some((namespace, name)) if namespace == self.home => {
+            Some((namespace, name)) if namespace == self.policy_namespace => {
                 self.permit_read(&ApiType::new("v1", "Secret", "secrets", true), name)
             }
             _ => Err(self.refuse(format_args!("the Secret {reference}"))),
@@ -324,7 +327,7 @@ impl<'a> Outside<'a> {
 
     /// A namespaced policy's pull secrets are those of its own namespace.
     fn access(self, mut access: Access) -> Result<Access, Error> {
-        access.confined = !self.home.is_empty();
+        access.confined = !self.policy_namespace.is_empty();
         for secret in &mut access.secrets {
             *secret = self.secret(secret)?.into();
         }
@@ -332,7 +335,7 @@ impl<'a> Outside<'a> {
     }
 
     fn check_http(self) -> Result<(), Error> {
-        if !self.home.is_empty() && !self.world.options().http_in_namespaced_policies {
+        if !self.policy_namespace.is_empty() && !self.world.options().http_in_namespaced_policies {
             return Err(self.refuse("any URL unless --allowHTTPInNamespacedPolicies is set"));
         }
         Ok(())
@@ -341,24 +344,24 @@ impl<'a> Outside<'a> {
     /// Confines a reference to a Secret, `name` or `namespace/name`.
     fn secret(self, reference: &str) -> Result<String, Error> {
         match reference.split_once('/') {
-            _ if self.home.is_empty() => Ok(reference.into()),
-            None => Ok(format!("{}/{reference}", self.home)),
-            Some((namespace, _)) if namespace == self.home => Ok(reference.into()),
+            _ if self.policy_namespace.is_empty() => Ok(reference.into()),
+            None => Ok(format!("{}/{reference}", self.policy_namespace)),
+            Some((namespace, _)) if namespace == self.policy_namespace => Ok(reference.into()),
             Some(_) => Err(self.refuse(format_args!("the Secret {reference}"))),
         }
     }
 
     pub(crate) fn refuse(self, what: impl Display) -> Error {
         Error::Confined {
-            namespace: self.home.into(),
+            namespace: self.policy_namespace.into(),
             what: what.to_string(),
         }
     }
 
     /// For a look-up of stored objects. They are noted as the rule's inputs, which decide what is masked.
     fn read(self, question: String, ask: impl FnOnce() -> Result<Value, Error>) -> Result<Value, Error> {
-        let answer = self.cached(&self.memory.values, question, ask)?;
-        self.memory.reads.borrow_mut().objects.push(answer.clone());
+        let answer = self.cached(&self.cache.values, question, ask)?;
+        self.cache.reads.borrow_mut().objects.push(answer.clone());
         Ok(answer)
     }
 

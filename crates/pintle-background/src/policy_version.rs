@@ -3,17 +3,17 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use aws_lc_rs::digest::{SHA256, digest};
 use pintle_policy::{Action, Entry, Generation, Phase, Policy, PolicySet, Program, Reads};
 use pintle_value::{Str, Value};
 
 use crate::Id;
 use crate::generated::labels;
+use crate::hash::short_hash;
 use crate::id::creation_time;
 
 /// What one version of a policy asks of background work. Without a `policy`, it has been deleted.
 #[derive(Clone, Debug)]
-pub(crate) struct Plan {
+pub(crate) struct PolicyVersion {
     pub(crate) id: pintle_policy::Id,
     pub(crate) policy: Option<Arc<Policy>>,
     pub(crate) rules: Vec<Rule>,
@@ -29,24 +29,24 @@ pub(crate) struct Rule {
     pub(crate) definition: Str,
 }
 
-impl Plan {
-    /// The plans of all policies, including those that have no rule in `phases`.
+impl PolicyVersion {
+    /// The versions of all policies, including those that have no rule in `phases`.
     pub(crate) fn all(set: &PolicySet, phases: &[Phase]) -> BTreeMap<pintle_policy::Id, Self> {
         let empty = |policy: &Arc<Policy>| Self {
             policy: Some(Arc::clone(policy)),
             ..Self::deleted(&policy.id)
         };
-        let mut plans: BTreeMap<_, _> = set.policies().iter().map(|it| (it.id.clone(), empty(it))).collect();
+        let mut policy_versions: BTreeMap<_, _> = set.policies().iter().map(|it| (it.id.clone(), empty(it))).collect();
         for entry in set
             .entries()
             .iter()
             .filter(|entry| phases.contains(&entry.rule.action.phase()))
         {
-            if let Some(plan) = plans.get_mut(&entry.policy.id) {
-                plan.add(entry);
+            if let Some(policy_version) = policy_versions.get_mut(&entry.policy.id) {
+                policy_version.add(entry);
             }
         }
-        plans
+        policy_versions
     }
 
     pub(crate) fn deleted(id: &pintle_policy::Id) -> Self {
@@ -112,16 +112,6 @@ impl Plan {
     }
 }
 
-/// The first `BYTES` of a SHA-256, in hexadecimal.
-pub(crate) fn short_hash<const BYTES: usize>(text: &str) -> Str {
-    digest(&SHA256, text.as_bytes())
-        .as_ref()
-        .first_chunk::<BYTES>()
-        .map(hex::encode)
-        .unwrap_or_default()
-        .into()
-}
-
 impl Rule {
     pub(crate) fn name(&self) -> &Str {
         &self.entry.rule.name
@@ -165,7 +155,7 @@ impl Rule {
     pub(crate) fn runs_on_existing(&self) -> bool {
         match &self.entry.rule.action {
             Action::Generate(generation) => generation.existing,
-            Action::MutateExisting(retrofit) => retrofit.on_policy_update,
+            Action::MutateExisting(mutation) => mutation.on_policy_update,
             _ => false,
         }
     }
@@ -176,15 +166,15 @@ impl Rule {
         let policy = &self.entry.policy;
         let is_later_copy = labels::is_generated(object) && creation_time(object) >= creation_time(&policy.source);
         self.generation().is_some_and(|generation| generation.skip_own_requests)
-            && (is_later_copy || labels::name_policy(object, &policy.id))
+            && (is_later_copy || labels::is_generated_by(object, &policy.id))
     }
 
     /// Whether the periodic run includes the rule. One that gives new values each time must ask for that.
     pub(crate) fn runs_periodically(&self) -> bool {
-        let Action::MutateExisting(retrofit) = &self.entry.rule.action else {
+        let Action::MutateExisting(mutation) = &self.entry.rule.action else {
             return false;
         };
         let needs_no_operation = self.entry.coverage.iter().any(|coverage| coverage.operations.is_none());
-        (needs_no_operation || retrofit.always_periodic) && (retrofit.on_policy_update || !self.reads(Reads::VOLATILE))
+        (needs_no_operation || mutation.always_periodic) && (mutation.on_policy_update || !self.reads(Reads::VOLATILE))
     }
 }

@@ -3,12 +3,12 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use pintle_engine::{Effect, Evaluation, Evaluator, Outcome, Request, Rules, Terms, admit, evaluate};
+use pintle_engine::{AdmissionOptions, Effect, Evaluation, Evaluator, Outcome, Request, Rules, admit, evaluate};
 use pintle_policy::matcher::{Operation, Payload};
 use pintle_policy::{Entry, Phase, Policy, PolicySet};
 use pintle_value::Value;
 
-use crate::{PolicyWorld, Scene, variables};
+use crate::{OfflineCluster, PolicyWorld, variables};
 
 const AFTER_ADMISSION: [Phase; 3] = [Phase::MutateExisting, Phase::Generate, Phase::Delete];
 
@@ -25,7 +25,7 @@ pub struct Response {
 
 /// The results of all policies for one object.
 #[derive(Clone, Debug)]
-pub struct Judgement {
+pub struct ObjectResults {
     /// The object after all mutations.
     pub object: Value,
     pub responses: Vec<Response>,
@@ -33,28 +33,30 @@ pub struct Judgement {
     pub refusals: Vec<Outcome>,
 }
 
-impl Judgement {
+impl ObjectResults {
     pub fn outcomes(&self) -> impl Iterator<Item = &Outcome> {
         self.responses.iter().flat_map(|response| &response.outcomes)
     }
 }
 
-impl Scene {
-    /// Evaluates a Kubernetes object that has been through [`Types::place`](crate::Types::place). Without an
+impl OfflineCluster {
+    /// Evaluates a Kubernetes object that has been through [`crate::Types::with_default_namespace`]. Without an
     /// operation, the values' is used, or else `CREATE`.
-    pub fn judge(&self, policies: &PolicySet, object: &Value, operation: Option<Operation>) -> Judgement {
-        let mut judgement = self.run(policies, self.creation(object), operation);
+    pub fn evaluate_object(&self, policies: &PolicySet, object: &Value, operation: Option<Operation>) -> ObjectResults {
+        let mut object_results = self.run(policies, self.creation(object), operation);
         let has_json_policy = policies
             .policies()
             .iter()
             .any(|policy| policy.settings.payload == Some(Payload::Json));
         if has_json_policy {
-            let mut as_document = self.judge_payload(policies, Payload::Json, &judgement.object).responses;
+            let mut as_document = self
+                .evaluate_payload(policies, Payload::Json, &object_results.object)
+                .responses;
             // A DeletingPolicy applies to a Kubernetes object only if its `matchConstraints` name the resource.
             as_document.retain(|response| response.phase != Phase::Delete);
-            judgement.responses.extend(as_document);
+            object_results.responses.extend(as_document);
         }
-        judgement
+        object_results
     }
 
     pub(crate) fn creation(&self, object: &Value) -> Request {
@@ -67,7 +69,7 @@ impl Scene {
     }
 
     /// Evaluates a document that is not a Kubernetes object.
-    pub fn judge_payload(&self, policies: &PolicySet, form: Payload, document: &Value) -> Judgement {
+    pub fn evaluate_payload(&self, policies: &PolicySet, form: Payload, document: &Value) -> ObjectResults {
         self.run(
             policies,
             Request::payload(form, document.clone()),
@@ -76,35 +78,35 @@ impl Scene {
     }
 
     /// Evaluates a request as it is given, such as one that was saved.
-    pub fn judge_request(&self, policies: &PolicySet, request: Request) -> Judgement {
+    pub fn evaluate_request(&self, policies: &PolicySet, request: Request) -> ObjectResults {
         let operation = request.operation();
         self.run(policies, request, Some(operation))
     }
 
-    fn run(&self, policies: &PolicySet, request: Request, operation: Option<Operation>) -> Judgement {
+    fn run(&self, policies: &PolicySet, request: Request, operation: Option<Operation>) -> ObjectResults {
         let rules = if self.trace.is_some() {
             Rules::Unfiltered
         } else {
             Rules::All
         };
-        let terms = Terms {
+        let admission_options = AdmissionOptions {
             rules,
-            ..Terms::default()
+            ..AdmissionOptions::default()
         };
         let evaluator = ByPolicy {
-            scene: self,
+            offline: self,
             policies,
             operation,
         };
-        let decision = admit(policies, &request, &terms, &evaluator);
+        let decision = admit(policies, &request, &admission_options, &evaluator);
         let refusals = decision.refusals().cloned().collect();
         let given = request.object().clone();
         let mut outcomes = decision.outcomes;
         let admitted = request.mutated(decision.object, &outcomes);
-        let (background, _) = terms.select(policies, &admitted, &AFTER_ADMISSION);
+        let (background, _) = admission_options.select(policies, &admitted, &AFTER_ADMISSION);
         outcomes.extend(evaluator.evaluate(&background, &admitted).outcomes);
         let object = admitted.object().clone();
-        Judgement {
+        ObjectResults {
             responses: responses(outcomes, given, &object),
             object,
             refusals,
@@ -115,14 +117,14 @@ impl Scene {
 /// Runs policies one at a time, because each may have values and objects of its own.
 #[derive(Clone, Copy)]
 struct ByPolicy<'a> {
-    scene: &'a Scene,
+    offline: &'a OfflineCluster,
     policies: &'a PolicySet,
     operation: Option<Operation>,
 }
 
 impl Evaluator for ByPolicy<'_> {
     fn evaluate(&self, rules: &[&Entry], request: &Request) -> Evaluation {
-        let Self { scene, policies, .. } = *self;
+        let Self { offline, policies, .. } = *self;
         let phase = |entry: &Entry| entry.rule.action.phase();
         let run_together =
             |left: &&Entry, right: &&Entry| Arc::ptr_eq(&left.policy, &right.policy) && phase(left) == phase(right);
@@ -132,7 +134,7 @@ impl Evaluator for ByPolicy<'_> {
             let Some(first @ Entry { policy, .. }) = rules.first() else {
                 continue;
             };
-            let values = &scene.variables.for_object(policy, request.name());
+            let values = &offline.variables.for_object(policy, request.name());
             // Cleanup sees stored objects, whatever request the user describes.
             let operation = if phase(first) == Phase::Delete {
                 None
@@ -141,7 +143,7 @@ impl Evaluator for ByPolicy<'_> {
             };
             let has_targets = phase(first) == Phase::MutateExisting;
             let world = PolicyWorld {
-                scene,
+                offline,
                 policies,
                 policy: Some(policy),
                 values,

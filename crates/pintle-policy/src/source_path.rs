@@ -9,27 +9,27 @@ use crate::matcher::Matcher;
 pub enum Detail {
     #[default]
     Lean,
-    /// Each part knows its place, and CEL reports its subexpressions. This takes memory and time, and is only for
-    /// evaluations that are traced.
+    /// Each part knows where it is written, and CEL reports its subexpressions. This takes memory and time, and is only
+    /// for evaluations that are traced.
     Traced,
 }
 
 /// A path in the document that a part was compiled from. Empty under [`Detail::Lean`].
 #[derive(Clone, Debug, Default)]
-pub struct Place(Option<Box<Path>>);
+pub struct SourcePath(Option<Box<Path>>);
 
-impl Place {
+impl SourcePath {
     pub fn path(&self) -> Option<&Path> {
         self.0.as_deref()
     }
 }
 
 impl Detail {
-    pub(crate) fn place(self, path: &Path) -> Place {
-        Place((self == Self::Traced).then(|| Box::new(path.clone())))
+    pub(crate) fn source_path(self, path: &Path) -> SourcePath {
+        SourcePath((self == Self::Traced).then(|| Box::new(path.clone())))
     }
 
-    pub(crate) fn placed(self, matcher: Matcher, path: &Path) -> Matcher {
+    pub(crate) fn with_source_path(self, matcher: Matcher, path: &Path) -> Matcher {
         match self {
             Self::Lean => matcher,
             Self::Traced => Matcher::At(Box::new((path.clone(), matcher))),

@@ -9,7 +9,7 @@ use pintle_value::image::Reference;
 use pintle_value::{Str, Value, json};
 
 use crate::context::Context;
-use crate::world::{Memory, Outside, World};
+use crate::world::{EvaluationCache, PolicyAccess, World};
 use crate::{Request, Stage, pipeline};
 
 const ANNOTATION: &str = "kyverno.io/verify-images";
@@ -25,11 +25,11 @@ pub(crate) enum Mark {
 }
 
 #[derive(Default)]
-pub(crate) struct Ledger {
+pub(crate) struct VerifiedImages {
     records: RefCell<Vec<Record>>,
     /// Whether a `verifyImages` rule has matched.
     in_use: Cell<bool>,
-    /// Whether rules are being run only to fill the ledger.
+    /// Whether rules are being run only to learn which images they verify.
     is_running_verifiers: Cell<bool>,
 }
 
@@ -41,7 +41,7 @@ struct Record {
     namespaced: bool,
 }
 
-impl Ledger {
+impl VerifiedImages {
     pub(crate) fn open(&self) {
         self.in_use.set(true);
     }
@@ -60,7 +60,8 @@ impl Ledger {
     /// The marks that count for a policy: those from the same kind of rule. A cluster-wide policy does not trust a
     /// namespaced one's.
     fn marks(&self, policy: &Policy, image: &str) -> Vec<Mark> {
-        let (kind, records) = (policy.id.kind, self.records.borrow());
+        let kind = policy.id.kind;
+        let records = self.records.borrow();
         let counts = |record: &&Record| {
             record.is_annotated == kind.annotates_verified_images() && (kind.namespaced || !record.namespaced)
         };
@@ -74,7 +75,7 @@ impl Ledger {
 
     /// Runs every rule that verifies images and annotates them, or every one that does not, whichever webhook it
     /// belongs to. Only their marks are kept.
-    fn run_verifiers(&self, is_annotated: bool, request: &Request, world: &dyn World, memory: &Memory) {
+    fn run_verifiers(&self, is_annotated: bool, request: &Request, world: &dyn World, cache: &EvaluationCache) {
         let mut request = request.clone();
         request.stage = Stage::Validating;
         self.is_running_verifiers.set(true);
@@ -83,11 +84,11 @@ impl Ledger {
             .iter()
             .filter(|entry| entry.policy.id.kind.annotates_verified_images() == is_annotated)
         {
-            let outside = Outside::new(world, memory, entry);
+            let policy_access = PolicyAccess::new(world, cache, entry);
             pipeline::run_rule(Context {
                 entry,
                 request: &request,
-                outside,
+                policy_access,
                 probing: false,
                 trace: Default::default(),
             });
@@ -115,21 +116,23 @@ impl Ledger {
 }
 
 /// Whether some rule has verified or knowingly skipped an image of `object`. If not, whether one has tried.
-pub(crate) fn is_vouched_for(cx: Context<'_>, object: &Value, image: &Reference) -> Result<(), Option<Mark>> {
-    let (memory, policy, image) = (cx.outside.memory(), &cx.entry.policy, image.to_string());
-    let verdict = || match memory.ledger.marks(policy, &image) {
+pub(crate) fn check_verified(cx: Context<'_>, object: &Value, image: &Reference) -> Result<(), Option<Mark>> {
+    let cache = cx.policy_access.cache();
+    let policy = &cx.entry.policy;
+    let image = image.to_string();
+    let verdict = || match cache.verified_images.marks(policy, &image) {
         marks if marks.iter().any(|mark| *mark != Mark::Fail) => Ok(()),
         marks => Err(marks.first().copied()),
     };
-    if memory.ledger.is_running_verifiers.get() || verdict().is_ok() {
+    if cache.verified_images.is_running_verifiers.get() || verdict().is_ok() {
         return Ok(());
     }
     let request = cx.request.clone().with_object(object.clone());
-    memory.ledger.run_verifiers(
+    cache.verified_images.run_verifiers(
         policy.id.kind.annotates_verified_images(),
         &request,
-        cx.outside.world(),
-        memory,
+        cx.policy_access.world(),
+        cache,
     );
     verdict()
 }
@@ -150,19 +153,20 @@ pub(crate) fn stored_mark(cx: Context<'_>, image: &Reference) -> Mark {
 }
 
 /// The request's object, with annotations that say what `verifyImages` rules have found and nothing else.
-pub(crate) fn annotate(request: &Request, world: &dyn World, memory: &Memory) -> Value {
-    let (mut object, ledger) = (request.object().clone(), &memory.ledger);
-    if !ledger.in_use.get() || !request.may_be_patched() {
+pub(crate) fn annotate(request: &Request, world: &dyn World, cache: &EvaluationCache) -> Value {
+    let mut object = request.object().clone();
+    let verified_images = &cache.verified_images;
+    if !verified_images.in_use.get() || !request.may_be_patched() {
         return object;
     }
     for (key, namespaced) in [(ANNOTATION, false), (SCOPED_ANNOTATION, true)] {
-        let mut known = ledger.summary(namespaced);
+        let mut known = verified_images.summary(namespaced);
         if let Some(text) = object.annotations()[key].as_str() {
             // What is claimed beyond our own findings may be another webhook's, or a forgery.
             let claimed = json::parse(text).unwrap_or_default();
             if claimed.entries().any(|(image, mark)| known[image.as_str()] != *mark) {
-                ledger.run_verifiers(true, request, world, memory);
-                known = ledger.summary(namespaced);
+                verified_images.run_verifiers(true, request, world, cache);
+                known = verified_images.summary(namespaced);
             }
         }
         if known.entries().len() > 0 {

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use parking_lot::Mutex;
-use pintle_admission::preview::{self, Right};
+use pintle_admission::preview::{self, ResourceAttributes};
 use pintle_background::rehearsal::blank_key;
 use pintle_cluster::{Client, Cluster, Query, types};
 use pintle_engine::{World, world};
 use pintle_memory_server::{Scope, Source};
-use pintle_offline::{Api, Scene};
+use pintle_offline::{Api, OfflineCluster};
 use pintle_policy::matcher::{ApiType, TypePattern};
 use pintle_policy::{Kind, Policy};
 use pintle_value::{Gvk, Str, Value};
@@ -25,36 +25,41 @@ pub struct Settings {
     pub background: pintle_background::Options,
 }
 
-pub struct Ground {
+pub struct BaseCluster {
     pub settings: Settings,
     /// Holds the objects of the files, and answers what is not about objects.
-    pub scene: Scene,
+    pub offline: OfflineCluster,
     pub(crate) live: Option<(Cluster, Handle)>,
     types: Mutex<BTreeMap<TypePattern, Vec<ApiType>>>,
     schemas: Mutex<BTreeMap<Gvk, Result<Option<Value>, world::Error>>>,
 }
 
-impl Ground {
+impl BaseCluster {
     /// A real cluster. The runtime must outlive it.
-    pub fn cluster(runtime: &Runtime, client: Client, settings: Settings, mut scene: Scene) -> anyhow::Result<Self> {
-        let cluster = scene.connect(runtime, client, settings.cluster.clone())?;
-        scene.read_only = true;
-        Ok(Self::new(settings, scene, Some((cluster, runtime.handle().clone()))))
+    pub fn cluster(
+        runtime: &Runtime,
+        client: Client,
+        settings: Settings,
+        mut offline: OfflineCluster,
+    ) -> anyhow::Result<Self> {
+        let cluster = offline.connect(runtime, client, settings.cluster.clone())?;
+        offline.read_only = true;
+        Ok(Self::new(settings, offline, Some((cluster, runtime.handle().clone()))))
     }
 
     /// A cluster that holds these objects and no others, and in which every exception counts.
-    pub fn files(mut settings: Settings, objects: Vec<Value>, mut scene: Scene) -> Self {
+    pub fn files(mut settings: Settings, objects: Vec<Value>, mut offline: OfflineCluster) -> Self {
         settings.cluster.exceptions = Some(Str::default());
-        scene.api = Api::Complete;
-        scene.types.add(own_types());
-        scene.store([blank_key(&settings.background.namespace)].into_iter().chain(objects));
-        Self::new(settings, scene, None)
+        offline.api = Api::Complete;
+        offline.types.add(own_types());
+        offline.store([blank_key(&settings.background.namespace)].into_iter().chain(objects));
+        Self::new(settings, offline, None)
     }
 
-    fn new(settings: Settings, scene: Scene, live: Option<(Cluster, Handle)>) -> Self {
+    fn new(settings: Settings, offline: OfflineCluster, live: Option<(Cluster, Handle)>) -> Self {
         Self {
             settings,
-            scene,
+            offline,
             live,
             types: Mutex::default(),
             schemas: Mutex::default(),
@@ -77,7 +82,7 @@ impl Ground {
     pub fn types(&self, pattern: &TypePattern) -> Vec<ApiType> {
         cached(&self.types, pattern, || {
             let Some((cluster, _)) = &self.live else {
-                return self.scene.world().types(pattern).unwrap_or_default();
+                return self.offline.world().types(pattern).unwrap_or_default();
             };
             let mut served = cluster.discovery().matching(pattern);
             served.retain(|served| pattern.name.pattern().literal().is_some() || served.supports("list"));
@@ -116,12 +121,16 @@ impl Ground {
                 .iter()
                 .map(|it| (it.api.clone(), it.supports("list")))
                 .collect(),
-            None => self.scene.types.all().map(|api| (api.clone(), true)).collect(),
+            None => self.offline.types.all().map(|api| (api.clone(), true)).collect(),
         }
     }
 
     /// Which of these permissions the cluster denies a user. Files deny none.
-    pub fn denied(&self, user: &str, permissions: Vec<Right>) -> Result<Vec<Right>, pintle_cluster::Error> {
+    pub fn denied(
+        &self,
+        user: &str,
+        permissions: Vec<ResourceAttributes>,
+    ) -> Result<Vec<ResourceAttributes>, pintle_cluster::Error> {
         let Some((cluster, runtime)) = &self.live else {
             return Ok(Vec::new());
         };
@@ -130,12 +139,12 @@ impl Ground {
 
     /// For look-ups other than of objects, such as HTTP calls and registries. They may wait for the network.
     pub(crate) fn with_world<T: Send>(&self, question: impl FnOnce(&dyn World) -> T + Send) -> T {
-        on_another_thread(|| question(&self.scene.world()))
+        on_another_thread(|| question(&self.offline.world()))
     }
 
     pub(crate) fn roles(&self, user: &Value) -> Result<world::Roles, world::Error> {
-        match &self.scene.cluster {
-            _ if user.entries().len() == 0 || *user == self.scene.user.user_info => self.scene.world().roles(user),
+        match &self.offline.cluster {
+            _ if user.entries().len() == 0 || *user == self.offline.user.user_info => self.offline.world().roles(user),
             Some(cluster) => on_another_thread(|| cluster.roles(user)),
             None => Ok(world::Roles::default()),
         }
@@ -146,7 +155,7 @@ impl Ground {
     }
 }
 
-impl Source for Ground {
+impl Source for BaseCluster {
     /// Reads from the cluster, without the objects' `managedFields`.
     fn read(&self, api: &ApiType, scope: &Scope) -> Result<Vec<Value>, pintle_cluster::Error> {
         let Some((cluster, runtime)) = &self.live else {

@@ -6,9 +6,9 @@ use crate::process::Process;
 use crate::{ControlPlane, Port, Result};
 
 /// A server that runs beside the control plane. Dropping it kills the process.
-pub struct Guest(Process);
+pub struct ExtraServer(Process);
 
-impl Guest {
+impl ExtraServer {
     pub fn process_id(&self) -> u32 {
         self.0.id()
     }
@@ -21,8 +21,8 @@ impl Guest {
 
 impl ControlPlane {
     /// Starts a command that cannot outlive the cluster, and logs to `NAME.log` in its folder.
-    pub fn host(&self, name: &str, command: &mut Command) -> Result<Guest> {
-        self.group.spawn(name, command).map(Guest)
+    pub fn spawn_server(&self, name: &str, command: &mut Command) -> Result<ExtraServer> {
+        self.group.spawn(name, command).map(ExtraServer)
     }
 
     /// A GET over TLS, or with a body a POST of JSON. Gives the status code and the answer.
