@@ -108,7 +108,7 @@ fn resources(types: &TypePattern, served: &[ApiType]) -> Vec<ApiType> {
 }
 
 /// Why the request's user may not set or change the object's TTL label, if the request does so.
-pub(super) async fn ttl_objection(client: &Client, request: &Request) -> Result<Option<String>, Error> {
+pub(super) async fn ttl_rejection(client: &Client, request: &Request) -> Result<Option<String>, Error> {
     let label = &request.object().labels()[TTL_LABEL];
     if label.is_null() || *label == request.old_object().labels()[TTL_LABEL] {
         return Ok(None);

@@ -73,9 +73,9 @@ impl Checker<'_> {
 
     async fn ttl_label(&self, request: &Request) -> Result<Answer, Error> {
         if !self.is_own(request)
-            && let Some(objection) = author::ttl_objection(&self.cluster.client().unthrottled(), request).await?
+            && let Some(rejection) = author::ttl_rejection(&self.cluster.client().unthrottled(), request).await?
         {
-            return Ok(Denial::new(objection).with_code(403).into());
+            return Ok(Denial::new(rejection).with_code(403).into());
         }
         let warning = request.object().labels()[TTL_LABEL].as_str().and_then(self.ttl);
         Ok(Answer {
@@ -147,13 +147,13 @@ impl Checker<'_> {
         // Conditions that only the API server evaluates are also compiled only there.
         if !policy.id.kind.evaluates_webhook_conditions()
             && !policy.settings.webhook_conditions.is_empty()
-            && let Some(objection) = webhooks::objection(self.cluster, self.options, &policy).await?
+            && let Some(rejection) = webhooks::rejection(self.cluster, self.options, &policy).await?
         {
             let path = Path::root()
                 .key("spec")
                 .key("webhookConfiguration")
                 .key("matchConditions");
-            problems.error(&path, objection);
+            problems.error(&path, rejection);
         }
         Ok(problems)
     }

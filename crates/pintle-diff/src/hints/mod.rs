@@ -288,13 +288,13 @@ impl Hints {
             for list in ["containers", "initContainers", "ephemeralContainers"] {
                 self.note(&field(&["object", "spec", list, "image"]), &images);
             }
-            let Prepared::Ready(Ok(demands)) = &check.demands else {
+            let Prepared::Ready(Ok(required)) = &check.required_signatures else {
                 continue;
             };
-            let quorums = demands
+            let quorums = required
                 .signatures
                 .iter()
-                .chain(demands.attestations.iter().flat_map(|(_, quorums)| quorums));
+                .chain(required.attestations.iter().flat_map(|(_, quorums)| quorums));
             quorums
                 .flat_map(signatures)
                 .for_each(|signature| add(&mut self.signatures, signature));

@@ -124,7 +124,7 @@ impl<'a> Set<'a> {
         {
             return Some(Self::Items(items.to_vec().into(), unless_list(Wildcards::Neither)));
         }
-        match (value, Range::parse(text).filter(|range| !range.policy_access)) {
+        match (value, Range::parse(text).filter(|range| !range.outside)) {
             (Value::Null | Value::Object(_), _) => None,
             (Value::Array(items), _) => Some(Self::Items(Cow::Borrowed(items), Wildcards::Either)),
             (_, Some(range)) => Some(Self::Range(Box::new(range), value)),

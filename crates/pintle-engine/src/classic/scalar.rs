@@ -22,7 +22,7 @@ pub(super) fn matches(pattern: &Scalar, value: &Value) -> bool {
 }
 
 pub(super) fn is_in(range: &Range, value: &Value) -> bool {
-    if range.policy_access {
+    if range.outside {
         compare(value, Relation::Less, &range.low) || compare(value, Relation::Greater, &range.high)
     } else {
         compare(value, Relation::GreaterOrEqual, &range.low) && compare(value, Relation::LessOrEqual, &range.high)

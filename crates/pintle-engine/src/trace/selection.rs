@@ -95,15 +95,10 @@ fn describe(clause: &Matcher, cx: Context<'_>) -> Option<(&'static str, Value, O
             Value::array(all.members().map(|it| it.as_str())),
             request.operation().as_str().into(),
         ),
-        Matcher::Names(names) => (
-            if cx.entry.policy.id.kind.matches_by_resource_rules() {
-                "resourceNames"
-            } else {
-                "names"
-            },
-            patterns(names),
-            request.name().into(),
-        ),
+        Matcher::Names(names) if cx.entry.policy.id.kind.matches_by_resource_rules() => {
+            ("resourceNames", patterns(names), request.name().into())
+        }
+        Matcher::Names(names) => ("names", patterns(names), request.name().into()),
         Matcher::Namespaces(names) => {
             let namespace = if api.is_namespace() {
                 request.name()

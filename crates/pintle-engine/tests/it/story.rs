@@ -53,8 +53,10 @@ fn tell(text: &str, detail: Detail) -> String {
     let mut policies = Vec::<Arc<Policy>>::new();
     let mut exceptions = Vec::new();
     let mut told = String::new();
-    let mut cluster = Cluster::default();
-    cluster.trace = (detail == Detail::Traced).then(Trace::default);
+    let mut cluster = Cluster {
+        trace: (detail == Detail::Traced).then(Trace::default),
+        ..Cluster::default()
+    };
     let documents = yaml::parse_all(text).unwrap();
     for document in documents
         .iter()
