@@ -38,11 +38,8 @@ pub(crate) fn run(root: &Path, Args { binary, target, out }: Args) -> Result<()>
     {
         let path = entry?.into_path();
         if path.is_file() {
-            entries.push((
-                format!("{name}/{}", path.strip_prefix(root)?.display()),
-                0o644,
-                fs::read(&path)?,
-            ));
+            let archived = format!("{name}/{}", path.strip_prefix(root)?.display());
+            entries.push((archived, 0o644, fs::read(&path)?));
         }
     }
     let file = out.join(format!("{name}.tar.gz"));

@@ -5,7 +5,7 @@ mod schema;
 
 use serde_json::{Map, Value, json};
 
-use kinds::{Family, Kind};
+use kinds::{Kind, SchemaGroup};
 
 /// Each file's path in the chart, and its content.
 pub(crate) fn files() -> Vec<(String, Value)> {
@@ -28,7 +28,7 @@ fn plural(kind: &Kind) -> String {
         .map_or_else(|| format!("{singular}s"), |stem| format!("{stem}ies"))
 }
 
-fn crd(family: &Family, kind: &Kind) -> Value {
+fn crd(family: &SchemaGroup, kind: &Kind) -> Value {
     let names = without_empty(json!({
         "kind": kind.name,
         "listKind": format!("{}List", kind.name),

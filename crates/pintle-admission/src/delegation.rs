@@ -40,7 +40,7 @@ enum Error {
 }
 
 /// An object's kind and name.
-type Key = (String, String);
+type KindAndName = (String, String);
 
 struct Delegator<'a> {
     cluster: &'a Cluster,
@@ -48,7 +48,7 @@ struct Delegator<'a> {
     /// The kinds that may be written, each with our objects of it.
     stored: Vec<(ApiType, Mirror)>,
     /// What was last written, and what the server made of it.
-    written: HashMap<Key, (Value, Value)>,
+    written: HashMap<KindAndName, (Value, Value)>,
     /// When each policy that has a translation first had one.
     since: BTreeMap<Id, Instant>,
 }
@@ -193,7 +193,7 @@ impl<'a> Delegator<'a> {
     }
 
     /// Deletes the translations that are no longer wanted.
-    async fn delete_unwanted(&self, wanted: &BTreeSet<Key>) -> Result<(), pintle_cluster::Error> {
+    async fn delete_unwanted(&self, wanted: &BTreeSet<KindAndName>) -> Result<(), pintle_cluster::Error> {
         for (api, mirror) in &self.stored {
             for object in mirror.all().iter().filter(|object| is_translation(object)) {
                 if !wanted.contains(&(api.kind.to_string(), object.name().to_owned())) {

@@ -26,12 +26,12 @@ pub(crate) enum Refresh {
 
 /// Follows the server until it is dropped.
 pub(crate) struct Cache {
-    state: Arc<Mutex<State>>,
+    state: Arc<Mutex<CacheState>>,
     _task: AbortOnDropHandle<()>,
 }
 
 #[derive(Default)]
-struct State {
+struct CacheState {
     objects: BTreeMap<Id, Value>,
     /// The footprint of the objects.
     bytes: usize,
@@ -51,7 +51,7 @@ impl Cache {
     ) -> Self {
         let api = api.clone();
         let selection = selection.clone();
-        let state = Arc::new(Mutex::new(State::default()));
+        let state = Arc::new(Mutex::new(CacheState::default()));
         let shared = Arc::clone(&state);
         let task = tokio::spawn(async move {
             let mut events = match refresh {
@@ -86,7 +86,7 @@ impl Cache {
     }
 }
 
-impl State {
+impl CacheState {
     /// Says whether readers may now see something new.
     fn apply(&mut self, event: Event, names: &Names) -> bool {
         if let Event::Applied(object) | Event::Deleted(object) = &event {

@@ -39,10 +39,10 @@ pub(crate) struct Shared {
 /// The workers end when it is dropped.
 struct Leader {
     shared: Arc<Shared>,
-    state: Mutex<State>,
+    state: Mutex<LeaderState>,
 }
 
-struct State {
+struct LeaderState {
     policy_versions: BTreeMap<pintle_policy::Id, PolicyVersion>,
     workers: BTreeMap<pintle_policy::Id, Worker>,
 }
@@ -105,7 +105,7 @@ pub async fn run_background(cx: Context, handover: Handover) {
     let workers = workers.into_iter().map(|(worker, id)| (id, worker.start())).collect();
     let leader = Arc::new(Leader {
         shared: Arc::clone(&shared),
-        state: Mutex::new(State {
+        state: Mutex::new(LeaderState {
             policy_versions,
             workers,
         }),
@@ -157,7 +157,7 @@ async fn current_policy_versions(
 
 impl Leader {
     fn update_workers(&self, set: &PolicySet) {
-        let State {
+        let LeaderState {
             policy_versions,
             workers,
         } = &mut *self.state.lock();
@@ -179,7 +179,7 @@ impl Leader {
     }
 
     fn submit(&self, record: Record, stored: Option<Arc<StoredRequest>>) {
-        let State {
+        let LeaderState {
             policy_versions,
             workers,
         } = &mut *self.state.lock();

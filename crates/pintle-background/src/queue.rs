@@ -29,20 +29,20 @@ pub(crate) enum Priority {
 
 #[derive(Default)]
 pub(crate) struct Queue {
-    state: Mutex<State>,
+    state: Mutex<QueueState>,
     added: Notify,
 }
 
 #[derive(Default)]
-struct State {
-    slots: BTreeMap<Key, Slot>,
+struct QueueState {
+    slots: BTreeMap<Key, QueueSlot>,
     /// These three may name a trigger that has since been processed. Only its slot says whether it still waits.
     urgent: VecDeque<Key>,
     bulk: VecDeque<Key>,
     timers: BTreeSet<(Instant, Key)>,
 }
 
-struct Slot {
+struct QueueSlot {
     since: Instant,
     is_running: bool,
     ready: Option<Priority>,
@@ -117,9 +117,9 @@ impl Queue {
     }
 }
 
-impl State {
-    fn slot(&mut self, key: &Key) -> &mut Slot {
-        let new = || Slot {
+impl QueueState {
+    fn slot(&mut self, key: &Key) -> &mut QueueSlot {
+        let new = || QueueSlot {
             since: Instant::now(),
             is_running: false,
             ready: None,

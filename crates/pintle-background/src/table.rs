@@ -30,13 +30,13 @@ const WRITE_BEHIND: Duration = Duration::from_secs(1);
 pub(crate) struct Table<T> {
     cx: Context,
     name: &'static str,
-    state: Mutex<State<T>>,
+    state: Mutex<TableState<T>>,
     /// The stored ConfigMaps by name, without their content. Whoever writes them holds the lock.
     config_maps: tokio::sync::Mutex<BTreeMap<Str, Value>>,
     changed: Notify,
 }
 
-struct State<T> {
+struct TableState<T> {
     rows: BTreeMap<Id, (u8, T)>,
     /// The shards that differ from what is stored.
     dirty: BTreeSet<u8>,
@@ -61,7 +61,7 @@ impl<T: Clone + PartialEq + Serialize + DeserializeOwned> Table<T> {
             }
             config_maps.insert(config_map.name().into(), stub(&config_map));
         }
-        let state = Mutex::new(State {
+        let state = Mutex::new(TableState {
             rows,
             dirty: BTreeSet::new(),
         });

@@ -16,7 +16,7 @@ use crate::watch::Event;
 use crate::{Client, Query};
 
 /// The namespace and the name.
-type Key = (Str, Str);
+type NamespaceAndName = (Str, Str);
 
 /// What the mirror and its watcher spend on the name and version of one object.
 const ENTRY_BYTES: usize = 200;
@@ -25,7 +25,7 @@ const ENTRY_BYTES: usize = 200;
 ///
 /// A type that the cluster does not serve is an empty collection. One that we may not read never becomes synced.
 pub struct Mirror<T = Value> {
-    objects: Arc<RwLock<BTreeMap<Key, T>>>,
+    objects: Arc<RwLock<BTreeMap<NamespaceAndName, T>>>,
     /// Whether the first list is done; marked as changed whenever the content changes.
     state: watch::Receiver<bool>,
     _task: Arc<AbortOnDropHandle<()>>,
@@ -200,7 +200,7 @@ struct Meter<T> {
 
 /// Applies a watch's events to a mirror.
 struct Updater<T, F> {
-    objects: Arc<RwLock<BTreeMap<Key, T>>>,
+    objects: Arc<RwLock<BTreeMap<NamespaceAndName, T>>>,
     convert: F,
     meter: Option<Meter<T>>,
 }
@@ -251,7 +251,7 @@ impl<T: Clone, F: Fn(Value, Option<T>) -> T> Updater<T, F> {
     }
 }
 
-fn key(object: &Value) -> Key {
+fn key(object: &Value) -> NamespaceAndName {
     (object.namespace().into(), object.name().into())
 }
 

@@ -126,11 +126,11 @@ pub(crate) struct Update {
 }
 
 /// An object's API group, kind, namespace and name.
-type Key = [Str; 4];
+type ObjectKey = [Str; 4];
 /// The latest version of each document that has changed since the last load, and whether it has been deleted.
-type Pending = BTreeMap<Key, (Value, bool)>;
+type Pending = BTreeMap<ObjectKey, (Value, bool)>;
 
-fn key(document: &Value) -> Key {
+fn key(document: &Value) -> ObjectKey {
     [
         document.gvk().group,
         document.kind().into(),
@@ -236,7 +236,7 @@ impl Loader {
 #[derive(Default)]
 struct Compiled {
     policies: BTreeMap<Id, Arc<Policy>>,
-    exceptions: HashMap<Key, Arc<Exception>>,
+    exceptions: HashMap<ObjectKey, Arc<Exception>>,
     /// The bindings that Kubernetes' own policies were compiled with.
     bindings: Vec<Value>,
     has_one_exception_namespace: bool,
@@ -313,7 +313,7 @@ impl Compiled {
         true
     }
 
-    fn update_exception(&mut self, key: Key, stored: Option<&Value>, set: &mut PolicySet) {
+    fn update_exception(&mut self, key: ObjectKey, stored: Option<&Value>, set: &mut PolicySet) {
         if let Some(old) = self.exceptions.remove(&key) {
             set.remove_exception(old);
         }

@@ -34,13 +34,13 @@ pub(crate) enum Error {
 
 /// What a URL asks for.
 #[derive(Debug, PartialEq)]
-struct Target<'a> {
+struct GitTarget<'a> {
     repository: &'a str,
     branch: Option<&'a str>,
     path: &'a str,
 }
 
-impl<'a> Target<'a> {
+impl<'a> GitTarget<'a> {
     /// The repository is everything up to `.git`, or else the host and two more segments. The rest is a path when the
     /// branch is given apart, and otherwise the branch, which may hold slashes.
     fn parse(url: &'a str, branch: Option<&'a str>) -> Option<Self> {
@@ -74,7 +74,7 @@ impl<'a> Target<'a> {
 
 /// Clones the newest commit into an empty folder, and gives the place in it that the URL names.
 pub(crate) fn clone(url: &str, options: &GitOptions, folder: &Path) -> Result<PathBuf, Error> {
-    let target = Target::parse(url, options.branch.as_deref()).ok_or(Error::Url)?;
+    let target = GitTarget::parse(url, options.branch.as_deref()).ok_or(Error::Url)?;
     let mut git = Command::new("git");
     if let Some(password) = &options.password {
         git.args(["-c", "credential.helper=", "-c", CREDENTIAL_HELPER]);
@@ -106,7 +106,7 @@ mod tests {
     #[test]
     fn a_url_holds_a_branch_or_a_path() {
         let parse =
-            |url, branch| Target::parse(url, branch).map(|target| (target.repository, target.branch, target.path));
+            |url, branch| GitTarget::parse(url, branch).map(|target| (target.repository, target.branch, target.path));
         assert_eq!(parse("https://h/o/r", None), Some(("https://h/o/r", None, "")));
         assert_eq!(
             parse("https://h/o/r/release/1.6/", None),

@@ -9,11 +9,11 @@ use std::time::{Duration, SystemTime};
 const INTERVAL: Duration = Duration::from_millis(200);
 
 /// When a file was last changed, and its size. `None` if it is not there.
-type Stamp = Option<(SystemTime, u64)>;
+type ModifiedAndSize = Option<(SystemTime, u64)>;
 
 /// Files and folders, each as it was just before it was first read. Clones share them.
 #[derive(Clone, Debug, Default)]
-pub struct Watched(Arc<Mutex<BTreeMap<PathBuf, Stamp>>>);
+pub struct Watched(Arc<Mutex<BTreeMap<PathBuf, ModifiedAndSize>>>);
 
 impl Watched {
     pub(crate) fn add(&self, path: &Path) {
@@ -33,7 +33,7 @@ impl Watched {
     }
 }
 
-fn stamp(path: &Path) -> Stamp {
+fn stamp(path: &Path) -> ModifiedAndSize {
     let metadata = path.metadata().ok()?;
     Some((metadata.modified().ok()?, metadata.len()))
 }

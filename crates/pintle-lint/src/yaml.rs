@@ -11,7 +11,7 @@ use pintle_policy::Kind;
 use crate::Lint;
 
 /// A list or a map that has begun and not ended.
-enum Open {
+enum OpenCollection {
     List,
     Map { keys: BTreeSet<String>, is_at_key: bool },
 }
@@ -43,7 +43,7 @@ fn check_document(origin: &Origin) -> Vec<Lint> {
     while let Some(Ok((event, span))) = parser.next_event() {
         let span = span.byte_range().unwrap_or_default();
         if event.is_node()
-            && let Some(Open::Map { keys, is_at_key }) = open.last_mut()
+            && let Some(OpenCollection::Map { keys, is_at_key }) = open.last_mut()
         {
             if *is_at_key
                 && let Some((key, _)) = event.scalar()
@@ -70,8 +70,8 @@ fn check_document(origin: &Origin) -> Vec<Lint> {
                     warning(span, message, "put the whole value in quotes"),
                 ));
             }
-            Event::SequenceStart { .. } => open.push(Open::List),
-            Event::MappingStart { .. } => open.push(Open::Map {
+            Event::SequenceStart { .. } => open.push(OpenCollection::List),
+            Event::MappingStart { .. } => open.push(OpenCollection::Map {
                 keys: BTreeSet::new(),
                 is_at_key: true,
             }),

@@ -15,7 +15,7 @@ const OWN_WEBHOOK: &str = ".kyverno.svc";
 
 /// The API server's answer to one write, which is sent alone and with the user's credentials.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Answer {
+pub enum DryRunResult {
     Accepted,
     Refused(String),
     /// The user may not make it, or it depends on another write of the rehearsal.
@@ -23,9 +23,9 @@ pub enum Answer {
 }
 
 /// One answer for each creation or update. Files accept everything.
-pub fn dry_run(base: &BaseCluster, writes: &[&Write]) -> Vec<Answer> {
+pub fn dry_run(base: &BaseCluster, writes: &[&Write]) -> Vec<DryRunResult> {
     let Some((cluster, runtime)) = &base.live else {
-        return vec![Answer::Accepted; writes.len()];
+        return vec![DryRunResult::Accepted; writes.len()];
     };
     let typed: Vec<_> = writes
         .iter()
@@ -34,13 +34,13 @@ pub fn dry_run(base: &BaseCluster, writes: &[&Write]) -> Vec<Answer> {
     on_another_thread(|| {
         let answers = stream::iter(&typed).map(async |(api, write)| match api {
             Some(api) => send(cluster.client(), api, write).await,
-            None => Answer::Unknown,
+            None => DryRunResult::Unknown,
         });
         runtime.block_on(answers.buffered(CONCURRENT_CALLS).collect())
     })
 }
 
-async fn send(client: &Client, api: &ApiType, Write { before, after, .. }: &Write) -> Answer {
+async fn send(client: &Client, api: &ApiType, Write { before, after, .. }: &Write) -> DryRunResult {
     let mut object = after.clone();
     let dry = client.dry_run(true);
     let (verb, answer) = if before.is_null() {
@@ -50,17 +50,19 @@ async fn send(client: &Client, api: &ApiType, Write { before, after, .. }: &Writ
         object.set(&["metadata", "resourceVersion"], before.resource_version());
         ("update", dry.replace(api, &object).await)
     } else {
-        return Answer::Unknown;
+        return DryRunResult::Unknown;
     };
-    let Err(error) = answer else { return Answer::Accepted };
+    let Err(error) = answer else {
+        return DryRunResult::Accepted;
+    };
     let is_about_object = match &error {
         Error::Refused { message, .. } if message.contains(OWN_WEBHOOK) => false,
         _ if error.is_forbidden() => client.can(verb, api, object.namespace(), "").await == Ok(true),
         _ => error.is_invalid(),
     };
     if is_about_object {
-        Answer::Refused(error.to_string())
+        DryRunResult::Refused(error.to_string())
     } else {
-        Answer::Unknown
+        DryRunResult::Unknown
     }
 }

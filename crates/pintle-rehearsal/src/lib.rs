@@ -32,7 +32,7 @@ use std::time::Duration;
 pub use admission::{Admission, Refusal};
 use anyhow::Context;
 pub use base_cluster::{BaseCluster, Settings};
-pub use dry_run::{Answer, dry_run};
+pub use dry_run::{DryRunResult, dry_run};
 pub use journal::{Failure, Journal, Role, Write, cause};
 pub use overlay::Overlay;
 use pintle_cluster::Cluster;

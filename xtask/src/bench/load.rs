@@ -37,7 +37,7 @@ pub(super) struct Requests {
     text: String,
 }
 
-pub(super) struct Measured {
+pub(super) struct LoadResult {
     pub(super) requests: usize,
     pub(super) per_second: f64,
     pub(super) cpu_us: f64,
@@ -65,7 +65,7 @@ impl Requests {
         }
     }
 
-    pub(super) fn signed_in(mut self, token: &str) -> Self {
+    pub(super) fn with_bearer_token(mut self, token: &str) -> Self {
         self.headers += &format!("authorization: Bearer {token}\r\n");
         self
     }
@@ -79,7 +79,7 @@ impl Requests {
     }
 
     /// Fails if a request is lost or gets an HTTP error. `duration` counts in whole seconds.
-    pub(super) fn send(&self, server: &Processes, clients: usize, duration: Duration) -> Result<Measured> {
+    pub(super) fn send(&self, server: &Processes, clients: usize, duration: Duration) -> Result<LoadResult> {
         let script = file(SCRIPT)?;
         let requests = file(&self.text)?;
         let mut wrk = Command::new("wrk");
@@ -99,7 +99,7 @@ fn file(text: &str) -> Result<NamedTempFile> {
     Ok(file)
 }
 
-fn read(printed: &str, cpu: Duration) -> Result<Measured> {
+fn read(printed: &str, cpu: Duration) -> Result<LoadResult> {
     let words = printed.lines().last().unwrap_or_default().split_whitespace();
     let numbers = words
         .map(|word| word.parse().ok())
@@ -113,7 +113,7 @@ fn read(printed: &str, cpu: Duration) -> Result<Measured> {
     );
     let per_second = requests / micros * 1e6;
     let cpu_us = cpu.as_secs_f64() * 1e6 / requests;
-    Ok(Measured {
+    Ok(LoadResult {
         requests: requests as usize,
         per_second,
         cpu_us,

@@ -10,8 +10,8 @@ use pintle_sandbox::{ControlPlane, Error, ExtraServer, Port, Program, Sandbox};
 use pintle_value::{Value, json};
 
 use super::kyverno;
-use super::load::{MANY_CLIENTS, Measured, Requests};
-use super::table::{CPU, Column, MEMORY, PEAK, Table, counted};
+use super::load::{LoadResult, MANY_CLIENTS, Requests};
+use super::table::{CPU, Column, MEMORY, PEAK, Table, with_commas};
 use super::targets::{FLOOR, OURS};
 use super::usage::Processes;
 use super::webhook::{Webhook, expect_refusal};
@@ -31,7 +31,7 @@ pub(super) struct Programs {
 
 type Figures = Vec<(Column, f64)>;
 
-struct Trial {
+struct Benchmark {
     workload: Workload,
     duration: Duration,
 }
@@ -39,25 +39,25 @@ struct Trial {
 pub(super) fn compare(programs: &Programs, duration: Duration) -> Result<Table> {
     let opa = Program::Opa.locate()?;
     let plane = ControlPlane::start()?;
-    let trial = Trial {
+    let benchmark = Benchmark {
         workload: Workload::admitted(&plane)?,
         duration,
     };
-    let bytes = trial
+    let bytes = benchmark
         .workload
         .compliant
         .first()
         .map_or(0, |pod| review(pod).to_string().len());
-    let checks = trial.workload.violations.len();
-    let bytes = counted(bytes);
+    let checks = benchmark.workload.violations.len();
+    let bytes = with_commas(bytes);
     let mut table = Table::new(format!(
         "{checks} checks of a Pod with three containers, in reviews of {bytes} bytes"
     ));
 
-    let floor = trial
+    let floor = benchmark
         .floor(&plane, &programs.floor)
         .context("cannot measure the floor")?;
-    let least = floor
+    let floor_cpu = floor
         .iter()
         .find(|(column, _)| *column == CPU)
         .map_or(f64::NAN, |(_, cpu)| *cpu);
@@ -66,30 +66,33 @@ pub(super) fn compare(programs: &Programs, duration: Duration) -> Result<Table> 
         let ratio = figures
             .iter()
             .find(|(column, _)| *column == CPU)
-            .map(|(_, cpu)| (TIMES_FLOOR, cpu / least));
+            .map(|(_, cpu)| (TIMES_FLOOR, cpu / floor_cpu));
         table.push(name, figures.into_iter().chain(ratio));
         anyhow::Ok(())
     };
     add(FLOOR, Ok(floor))?;
-    add("OPA", trial.opa(&plane, &opa))?;
-    add("ValidatingAdmissionPolicy (added)", trial.in_api_server(&plane))?;
+    add("OPA", benchmark.opa(&plane, &opa))?;
+    add("ValidatingAdmissionPolicy (added)", benchmark.in_api_server(&plane))?;
     drop(plane);
     for family in Family::ALL {
         add(
             &format!("{OURS}, {}", family.name()),
-            trial.pintle(&programs.pintle, family),
+            benchmark.pintle(&programs.pintle, family),
         )?;
         if let Some(release) = &programs.kyverno {
-            add(&format!("Kyverno, {}", family.name()), trial.kyverno(release, family))?;
+            add(
+                &format!("Kyverno, {}", family.name()),
+                benchmark.kyverno(release, family),
+            )?;
         }
     }
     Ok(table)
 }
 
-impl Trial {
+impl Benchmark {
     fn floor(&self, plane: &ControlPlane, program: &Path) -> Result<Figures> {
         let port = Port::claim()?;
-        let [certificate, key] = issue(plane)?;
+        let [certificate, key] = write_certificate(plane)?;
         let server = plane.spawn_server(
             "floor",
             Command::new(program)
@@ -105,7 +108,7 @@ impl Trial {
     /// OPA runs at its best: from an optimised bundle, and without its log of each request.
     fn opa(&self, plane: &ControlPlane, program: &Path) -> Result<Figures> {
         let port = Port::claim()?;
-        let [certificate, key] = issue(plane)?;
+        let [certificate, key] = write_certificate(plane)?;
         fs::write(plane.folder().join("checks.rego"), REGO)?;
         let opa = |args: &[&str]| {
             let mut command = Command::new(program);
@@ -147,7 +150,7 @@ impl Trial {
         let address = kubeconfig["clusters"][0]["cluster"]["server"]
             .text()
             .trim_start_matches("https://");
-        let mut creates = Requests::to(address).signed_in(kubeconfig["users"][0]["user"]["token"].text());
+        let mut creates = Requests::to(address).with_bearer_token(kubeconfig["users"][0]["user"]["token"].text());
         let written = Workload::written()?;
         written
             .compliant
@@ -219,7 +222,7 @@ impl Trial {
     }
 
     /// From one client, and from many.
-    fn loads(&self, requests: &Requests, server: &Processes) -> Result<[Measured; 2]> {
+    fn loads(&self, requests: &Requests, server: &Processes) -> Result<[LoadResult; 2]> {
         requests.send(server, 1, WARM_UP)?;
         Ok([
             requests.send(server, 1, self.duration)?,
@@ -229,7 +232,7 @@ impl Trial {
 }
 
 /// Writes a certificate and its key.
-fn issue(plane: &ControlPlane) -> Result<[PathBuf; 2]> {
+fn write_certificate(plane: &ControlPlane) -> Result<[PathBuf; 2]> {
     let issued = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()])?;
     let certificate = plane.folder().join("peer.crt");
     let key = plane.folder().join("peer.key");

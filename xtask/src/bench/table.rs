@@ -102,14 +102,14 @@ impl fmt::Display for Table {
 /// Three significant digits, or all that are before the point.
 pub(super) fn rounded(figure: f64) -> String {
     match figure.abs() {
-        100.0.. => counted(figure.round() as i64),
+        100.0.. => with_commas(figure.round() as i64),
         10.0.. => format!("{figure:.1}"),
         _ => format!("{figure:.2}"),
     }
 }
 
 /// With commas between the thousands.
-pub(super) fn counted(number: impl ToString) -> String {
+pub(super) fn with_commas(number: impl ToString) -> String {
     let digits = number.to_string();
     let groups: Vec<_> = digits
         .as_bytes()

@@ -5,11 +5,11 @@ use pintle_api::{cel, classic, global_context, report, update_request};
 use schemars::JsonSchema;
 use serde_json::{Value, json};
 
-use super::schema::{of, put, resource, undescribed, with_header, without_old_spellings};
+use super::schema::{of, put, resource, with_header, without_descriptions, without_old_spellings};
 use VersionStatus::{Deprecated, Retired, Served, Stored};
 
 /// Kinds that have one schema.
-pub(super) struct Family {
+pub(super) struct SchemaGroup {
     pub(super) file: &'static str,
     pub(super) group: &'static str,
     pub(super) schema: Value,
@@ -125,8 +125,8 @@ fn namespaced_and_cluster(name: &str, short: [&'static str; 2], versions: Versio
     ]
 }
 
-fn family(file: &'static str, group: &'static str, schema: Value, kinds: Vec<Kind>) -> Family {
-    Family {
+fn family(file: &'static str, group: &'static str, schema: Value, kinds: Vec<Kind>) -> SchemaGroup {
+    SchemaGroup {
         file,
         group,
         schema,
@@ -135,8 +135,8 @@ fn family(file: &'static str, group: &'static str, schema: Value, kinds: Vec<Kin
     }
 }
 
-pub(super) fn families() -> Vec<Family> {
-    let by_mode = |family| Family {
+pub(super) fn families() -> Vec<SchemaGroup> {
+    let by_mode = |family| SchemaGroup {
         selectable: Some(".spec.evaluation.mode"),
         ..family
     };
@@ -182,7 +182,7 @@ pub(super) fn families() -> Vec<Family> {
     ]
 }
 
-fn policies() -> Family {
+fn policies() -> SchemaGroup {
     let columns = [
         column("ADMISSION", "boolean", ".spec.admission"),
         column("BACKGROUND", "boolean", ".spec.background"),
@@ -204,7 +204,7 @@ fn policies() -> Family {
         &mut status,
         "/properties/autogen/properties/rules",
         "items",
-        undescribed(of::<classic::Rule>()),
+        without_descriptions(of::<classic::Rule>()),
     );
     let kinds = namespaced_and_cluster(
         "Policy",
@@ -220,7 +220,7 @@ fn policies() -> Family {
     )
 }
 
-fn cleanup_policies() -> Family {
+fn cleanup_policies() -> SchemaGroup {
     let columns = [&[column("Schedule", "string", ".spec.schedule"), LOWER_AGE][..], &RUNS].concat();
     let schema = resource(
         without_old_spellings(of::<classic::CleanupSpec>()),
@@ -234,7 +234,7 @@ fn cleanup_policies() -> Family {
     )
 }
 
-fn global_context_entries() -> Family {
+fn global_context_entries() -> SchemaGroup {
     let columns = [
         AGE,
         column("REFRESH INTERVAL", "string", ".spec.apiCall.refreshInterval"),
@@ -250,7 +250,7 @@ fn global_context_entries() -> Family {
     )
 }
 
-fn update_requests() -> Family {
+fn update_requests() -> SchemaGroup {
     let columns = [
         column("Policy", "string", ".spec.policy"),
         column("RuleType", "string", ".spec.requestType"),
@@ -266,7 +266,7 @@ fn update_requests() -> Family {
     family("update-request", "kyverno.io", schema, vec![kind])
 }
 
-fn cel_policies<Spec: JsonSchema>(file: &'static str, name: &str, short: [&'static str; 2]) -> Family {
+fn cel_policies<Spec: JsonSchema>(file: &'static str, name: &str, short: [&'static str; 2]) -> SchemaGroup {
     let [global, local] = short;
     let columns = &match name {
         "GeneratingPolicy" => [&[AGE][..], &SYNC].concat(),
@@ -276,7 +276,7 @@ fn cel_policies<Spec: JsonSchema>(file: &'static str, name: &str, short: [&'stat
     };
     let mut status = of::<cel::Status>();
     let config = "/properties/autogen/properties/configs/additionalProperties/properties";
-    put(&mut status, config, "spec", undescribed(of::<Spec>()));
+    put(&mut status, config, "spec", without_descriptions(of::<Spec>()));
     let kinds = vec![
         cluster(name, global, CEL_VERSIONS, columns),
         namespaced(
@@ -300,7 +300,7 @@ const REPORT_COLUMNS: &[Column] = &[
     LOWER_AGE,
 ];
 
-fn policy_reports() -> Family {
+fn policy_reports() -> SchemaGroup {
     let kinds = namespaced_and_cluster(
         "PolicyReport",
         ["polr", "cpolr"],
@@ -316,14 +316,14 @@ fn policy_reports() -> Family {
 }
 
 /// Other engines write these too, so the fields that we do not know are kept.
-fn open_reports() -> Family {
+fn open_reports() -> SchemaGroup {
     let mut schema = with_header(of::<report::Report>());
     put(&mut schema, "", "x-kubernetes-preserve-unknown-fields", true.into());
     let kinds = namespaced_and_cluster("Report", ["reps", "creps"], &[("v1alpha1", Stored)], REPORT_COLUMNS);
     family("open-report", "openreports.io", schema, kinds)
 }
 
-fn ephemeral_reports() -> Family {
+fn ephemeral_reports() -> SchemaGroup {
     let columns = |uid_is_wide| {
         let uid = column("Uid", "string", r".metadata.labels['audit\.kyverno\.io/resource\.uid']");
         [

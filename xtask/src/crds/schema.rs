@@ -41,7 +41,7 @@ pub(super) fn put(schema: &mut Value, pointer: &str, key: &str, value: Value) {
 }
 
 /// For the copy of a spec in a status, which need not be explained twice.
-pub(super) fn undescribed(mut schema: Value) -> Value {
+pub(super) fn without_descriptions(mut schema: Value) -> Value {
     visit(&mut schema, &|schema| drop(schema.shift_remove("description")));
     schema
 }

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use anyhow::Result;
 use pintle_value::{Value, json};
 
-use super::cli::{Answer, Answers, Cli};
+use super::cli::{ApplyOutput, Cli, PolicyResult};
 use super::generate::items_mut;
 
 /// A policy with its exception, which may be null.
@@ -22,8 +22,8 @@ pub(super) type Batch = Vec<(Case, Vec<Value>)>;
 pub(super) struct Difference {
     pub(super) case: Case,
     pub(super) resource: Value,
-    pub(super) ours: Answer,
-    pub(super) peer: Answer,
+    pub(super) ours: PolicyResult,
+    pub(super) peer: PolicyResult,
 }
 
 #[derive(Default)]
@@ -34,7 +34,7 @@ pub(super) struct Comparison {
     pub(super) differences: Vec<Difference>,
 }
 
-pub(super) struct Pair {
+pub(super) struct CliPair {
     pub(super) ours: Cli,
     pub(super) peer: Cli,
 }
@@ -80,17 +80,17 @@ impl Case {
     }
 }
 
-impl Pair {
+impl CliPair {
     pub(super) fn compare(&self, batch: &[(Case, Vec<Value>)]) -> Result<Comparison> {
         let mut cases = Vec::new();
         let mut resources = Vec::new();
         let mut identities = HashSet::new();
         let mut pairs = Vec::new();
-        for (index, (case, subjects)) in batch.iter().enumerate() {
+        for (index, (case, case_resources)) in batch.iter().enumerate() {
             let name = format!("p{index}");
             cases.push(case.named(&name));
-            for subject in subjects {
-                let mut placed = subject.clone();
+            for resource in case_resources {
+                let mut placed = resource.clone();
                 if case.mutates() {
                     placed.set(&["metadata", "namespace"], name.as_str());
                 }
@@ -98,7 +98,7 @@ impl Pair {
                 if identities.insert(identity.clone()) {
                     resources.push(placed);
                 }
-                pairs.push((case, subject, name.clone(), identity));
+                pairs.push((case, resource, name.clone(), identity));
             }
         }
         let ours = self.ours.apply(&cases, &resources)?;
@@ -113,7 +113,8 @@ impl Pair {
         }
         let mut comparison = Comparison::default();
         for (case, resource, policy, identity) in pairs {
-            let answer = |all: &Option<Answers>| all.as_ref().map(|it| it.of(&policy, &identity)).unwrap_or_default();
+            let answer =
+                |all: &Option<ApplyOutput>| all.as_ref().map(|it| it.of(&policy, &identity)).unwrap_or_default();
             let ours = answer(&ours);
             let peer = answer(&peer);
             comparison.answered += usize::from(!ours.results.is_empty() || !peer.results.is_empty());

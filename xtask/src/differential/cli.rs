@@ -15,7 +15,7 @@ pub(super) struct Cli(PathBuf);
 
 /// The result of one policy for one resource.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Answer {
+pub(super) struct PolicyResult {
     /// Entries of a report, in the order of their rules' names.
     pub(super) results: Vec<Value>,
     /// The resource after mutation. Null unless a rule passed.
@@ -23,7 +23,7 @@ pub(super) struct Answer {
 }
 
 #[derive(Default)]
-pub(super) struct Answers {
+pub(super) struct ApplyOutput {
     /// By policy and resource.
     results: HashMap<(String, String), Vec<Value>>,
     objects: HashMap<String, Value>,
@@ -41,7 +41,7 @@ impl Cli {
     }
 
     /// `None` if it printed no report.
-    pub(super) fn apply(&self, cases: &[Case], resources: &[Value]) -> Result<Option<Answers>> {
+    pub(super) fn apply(&self, cases: &[Case], resources: &[Value]) -> Result<Option<ApplyOutput>> {
         let folder = tempfile::tempdir()?;
         let write = |name: &str, documents: Vec<&Value>| {
             let documents: Vec<_> = documents.into_iter().map(Value::to_string).collect();
@@ -60,8 +60,12 @@ impl Cli {
             .current_dir(&folder)
             .args(["apply", "policies.yaml", "--resource=resources.yaml"]);
         command.args(["--values-file=values.yaml", "--policy-report", "--output-format=json"]);
-        command.args((!exceptions.is_empty()).then_some("--exception=exceptions.yaml"));
-        command.args(cases.iter().any(Case::mutates).then_some("--output=objects.yaml"));
+        if !exceptions.is_empty() {
+            command.arg("--exception=exceptions.yaml");
+        }
+        if cases.iter().any(Case::mutates) {
+            command.arg("--output=objects.yaml");
+        }
         write("policies.yaml", cases.iter().map(|case| &case.policy).collect())?;
         write("exceptions.yaml", exceptions)?;
         write("resources.yaml", resources.iter().collect())?;
@@ -76,7 +80,7 @@ impl Cli {
             .find(r#"{"kind":"ClusterReport""#)
             .and_then(|start| printed.get(start..)?.lines().next());
         let Some(report) = report else { return Ok(None) };
-        let mut answers = Answers::default();
+        let mut answers = ApplyOutput::default();
         for result in json::parse(report)?["results"].items() {
             let about = &result["resources"][0];
             let resource = [&about["kind"], &about["namespace"], &about["name"]]
@@ -86,7 +90,7 @@ impl Cli {
                 .results
                 .entry((result["policy"].text().into(), resource))
                 .or_default()
-                .push(essentials(result));
+                .push(compared_fields(result));
         }
         // Kyverno writes an object after each policy, so the last one counts.
         let objects = fs::read_to_string(folder.path().join("objects.yaml")).unwrap_or_default();
@@ -99,14 +103,14 @@ impl Cli {
     }
 }
 
-fn essentials(result: &Value) -> Value {
+fn compared_fields(result: &Value) -> Value {
     let mut kept = Value::object(["rule", "result", "message", "properties"].map(|field| (field, &result[field])));
     kept.unset(&["properties", "process"]);
     kept
 }
 
-impl Answers {
-    pub(super) fn of(&self, policy: &str, resource: &str) -> Answer {
+impl ApplyOutput {
+    pub(super) fn of(&self, policy: &str, resource: &str) -> PolicyResult {
         let mut results = self
             .results
             .get(&(policy.into(), resource.into()))
@@ -119,11 +123,11 @@ impl Answers {
         } else {
             Value::Null
         };
-        Answer { results, object }
+        PolicyResult { results, object }
     }
 }
 
-impl Answer {
+impl PolicyResult {
     /// The messages of errors are not compared.
     pub(super) fn agrees_with(&self, other: &Self) -> bool {
         let same = |(left, right): (&Value, &Value)| {
@@ -139,7 +143,7 @@ impl Answer {
     }
 }
 
-impl fmt::Display for Answer {
+impl fmt::Display for PolicyResult {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(
             f,

@@ -4,7 +4,7 @@
 use pintle_value::{Value, json};
 
 use super::batch::Difference;
-use super::cli::Answer;
+use super::cli::PolicyResult;
 
 type Test = fn(&Difference) -> bool;
 
@@ -92,7 +92,7 @@ pub(super) fn explain(difference: &Difference) -> Option<&'static str> {
         .map(|(reason, _)| *reason)
 }
 
-fn says(answer: &Answer, words: &str) -> bool {
+fn says(answer: &PolicyResult, words: &str) -> bool {
     answer
         .results
         .iter()
@@ -274,7 +274,7 @@ fn is_error_in_annotation(Difference { ours, peer, .. }: &Difference) -> bool {
 }
 
 fn is_failure_after_ignored_error(Difference { case, ours, peer, .. }: &Difference) -> bool {
-    let is_at = |answer: &Answer, index: &str| {
+    let is_at = |answer: &PolicyResult, index: &str| {
         answer
             .results
             .iter()
@@ -300,7 +300,7 @@ fn is_error_in_loop(Difference { ours, peer, .. }: &Difference) -> bool {
 }
 
 fn follows_failed_mutation(Difference { case, ours, peer, .. }: &Difference) -> bool {
-    let until_error = |answer: &Answer| answer.statuses().iter().position(|status| *status == "error");
+    let until_error = |answer: &PolicyResult| answer.statuses().iter().position(|status| *status == "error");
     case.mutates() && ours.results.len() > 1 && until_error(ours).is_some() && until_error(ours) == until_error(peer)
 }
 
@@ -337,7 +337,7 @@ fn agree_after(
     }: &Difference,
     level: fn(&Value) -> Value,
 ) -> bool {
-    let spec = |answer: &Answer| {
+    let spec = |answer: &PolicyResult| {
         let mut object = if answer.object.is_null() {
             resource.clone()
         } else {

@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use batch::{Comparison, Difference, Pair};
+use batch::{CliPair, Comparison, Difference};
 use clap::ValueEnum;
 use cli::Cli;
 use generate::Topic;
@@ -40,7 +40,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: &Args) -> Result<()> {
-    let pair = Pair {
+    let pair = CliPair {
         ours: Cli::new(&args.binary)?,
         peer: Cli::new(&args.peer)?,
     };
@@ -82,7 +82,7 @@ struct Tally {
 }
 
 impl Tally {
-    fn of(topic: Topic, pair: &Pair, args: &Args) -> Result<Self> {
+    fn of(topic: Topic, pair: &CliPair, args: &Args) -> Result<Self> {
         let mut tally = Self::default();
         for seed in (args.seed..).take(args.batches) {
             let Comparison { answered, differences } = pair.compare(&topic.batch(seed))?;
@@ -99,7 +99,7 @@ impl Tally {
 }
 
 /// Prints one difference for each policy. Shrinking is slow, so only the first with each pair of statuses is shrunk.
-fn print_examples(mut differences: Vec<(u64, Difference)>, pair: &Pair, args: &Args) -> Result<()> {
+fn print_examples(mut differences: Vec<(u64, Difference)>, pair: &CliPair, args: &Args) -> Result<()> {
     differences.dedup_by(|(_, left), (_, right)| left.case.policy == right.case.policy);
     let mut shrunk = HashSet::new();
     for (seed, mut difference) in differences.into_iter().take(args.show) {

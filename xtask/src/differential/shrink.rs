@@ -7,7 +7,7 @@ use anyhow::Result;
 use pintle_value::Value;
 use pintle_value::patch::{self, Mode, Operation};
 
-use super::batch::{Batch, Case, Difference, Pair};
+use super::batch::{Batch, Case, CliPair, Difference};
 use super::known;
 
 /// Without these a document would be of another kind, or could not be told from the others in its batch.
@@ -21,7 +21,7 @@ const REQUIRED_KEYS: [&str; 7] = [
     "background",
 ];
 
-pub(super) fn shrink(difference: Difference, pair: &Pair) -> Result<Difference> {
+pub(super) fn shrink(difference: Difference, pair: &CliPair) -> Result<Difference> {
     let is_alike = |other: &Difference| {
         other.ours.statuses() == difference.ours.statuses()
             && other.peer.statuses() == difference.peer.statuses()

@@ -130,7 +130,7 @@ impl Webhooks {
 }
 
 /// What a path leads to.
-enum Target {
+enum PathTarget {
     Check(Check),
     Policies(Arc<Selection>),
     LabelProtection,
@@ -219,9 +219,9 @@ impl Endpoints {
         let (target, reviewed) = deciding.await.map_err(|_| world::Error::Deadline)??;
         let encoded = reviewed.answer.encode(request.uid())?;
         let (webhook_type, label) = match &target {
-            Target::Check(check) => (check.webhook_type(), path),
-            Target::Policies(selection) => (selection.webhook_type, selection.label.as_str()),
-            Target::LabelProtection => (WebhookType::Validate, path),
+            PathTarget::Check(check) => (check.webhook_type(), path),
+            PathTarget::Policies(selection) => (selection.webhook_type, selection.label.as_str()),
+            PathTarget::LabelProtection => (WebhookType::Validate, path),
         };
         let answered = AnsweredCall {
             head: &head,
@@ -240,7 +240,12 @@ impl Endpoints {
         Ok(reply(StatusCode::OK, "application/json", encoded))
     }
 
-    async fn decide(&self, path: &str, request: &Request, deadline: Instant) -> Result<(Target, Reviewed), CallError> {
+    async fn decide(
+        &self,
+        path: &str,
+        request: &Request,
+        deadline: Instant,
+    ) -> Result<(PathTarget, Reviewed), CallError> {
         if let Some(check) = Check::ALL.into_iter().find(|check| check.path() == path) {
             let checker = Checker {
                 cluster: &self.cluster,
@@ -250,16 +255,16 @@ impl Endpoints {
             let answer = Box::pin(checker.answer(check, request))
                 .await
                 .map_err(world::Error::from)?;
-            return Ok((Target::Check(check), self.resources.without_rules(answer, request)));
+            return Ok((PathTarget::Check(check), self.resources.without_rules(answer, request)));
         }
         if let Some(selection) = self.resources.select(path, request).await? {
             let time_left = deadline.saturating_duration_since(Instant::now());
             let reviewed = self.resources.answer(&selection, request.clone(), time_left).await?;
-            return Ok((Target::Policies(selection), reviewed));
+            return Ok((PathTarget::Policies(selection), reviewed));
         }
         if Box::pin(self.protection.is_called(path, request)).await {
             return Ok((
-                Target::LabelProtection,
+                PathTarget::LabelProtection,
                 self.resources.without_rules(Answer::default(), request),
             ));
         }

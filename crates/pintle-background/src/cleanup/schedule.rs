@@ -118,7 +118,7 @@ pub(super) struct RunResult {
 /// One run, whatever the schedule says.
 pub(super) async fn run(cx: &Context, policy_version: &watch::Receiver<PolicyVersion>) -> RunResult {
     let mut retry = Retry::default();
-    let run = Run {
+    let run = CleanupRun {
         cx,
         policy_version,
         outcome: Mutex::default(),
@@ -142,13 +142,13 @@ pub(super) async fn run(cx: &Context, policy_version: &watch::Receiver<PolicyVer
     run.outcome.into_inner()
 }
 
-struct Run<'a> {
+struct CleanupRun<'a> {
     cx: &'a Context,
     policy_version: &'a watch::Receiver<PolicyVersion>,
     outcome: Mutex<RunResult>,
 }
 
-impl Run<'_> {
+impl CleanupRun<'_> {
     async fn all(&self) -> Result<(), Error> {
         let Some(rule) = self.rule() else { return Ok(()) };
         let (types, mut result) = self.cx.api.types_matched_by(&rule.entry).await;

@@ -13,7 +13,7 @@ use pintle_value::{Gvk, Value};
 use super::{Evaluated, Evaluator, Read, ReadFrom, SeedAndClock};
 use crate::api::{Selection, remedy};
 
-type Answer<T> = Result<T, world::Error>;
+type LookUpResult<T> = Result<T, world::Error>;
 
 pub(super) struct RecordingWorld<'a> {
     evaluator: &'a Evaluator<'a>,
@@ -32,7 +32,7 @@ impl<'a> RecordingWorld<'a> {
         }
     }
 
-    fn record_failure<T>(&self, answer: Answer<T>) -> Answer<T> {
+    fn record_failure<T>(&self, answer: LookUpResult<T>) -> LookUpResult<T> {
         use world::Error::{Confined, NotFound, Path};
         match &answer {
             Ok(_) | Err(NotFound(_) | Confined { .. } | Path { .. }) => {}
@@ -41,7 +41,7 @@ impl<'a> RecordingWorld<'a> {
         answer
     }
 
-    fn remote<T>(&self, ask: impl FnOnce() -> Answer<T>) -> Answer<T> {
+    fn remote<T>(&self, ask: impl FnOnce() -> LookUpResult<T>) -> LookUpResult<T> {
         self.recorded.borrow_mut().read_outside = true;
         self.record_failure(match self.evaluator.read_from {
             ReadFrom::Memory | ReadFrom::Replay(_) => Err(world::Error::Unavailable("the network")),
@@ -53,8 +53,8 @@ impl<'a> RecordingWorld<'a> {
         &self,
         api: &ApiType,
         selection: Selection,
-        ask: impl FnOnce() -> Answer<Vec<Value>>,
-    ) -> Answer<Vec<Value>> {
+        ask: impl FnOnce() -> LookUpResult<Vec<Value>>,
+    ) -> LookUpResult<Vec<Value>> {
         let cached = match &self.evaluator.read_from {
             ReadFrom::Cache { cache, .. } | ReadFrom::Replay(cache) => cache(&selection),
             _ => None,
@@ -111,7 +111,7 @@ impl World for RecordingWorld<'_> {
         self.world.options()
     }
 
-    fn check_deadline(&self) -> Answer<()> {
+    fn check_deadline(&self) -> LookUpResult<()> {
         self.record_failure(self.world.check_deadline())
     }
 
@@ -119,7 +119,7 @@ impl World for RecordingWorld<'_> {
         self.world.attribute_to(policy);
     }
 
-    fn types(&self, pattern: &TypePattern) -> Answer<Vec<ApiType>> {
+    fn types(&self, pattern: &TypePattern) -> LookUpResult<Vec<ApiType>> {
         let types = self.record_failure(self.world.types(pattern))?;
         if types.is_empty() {
             self.recorded.borrow_mut().failed_read = Some(world::Error::UnknownType(pattern.to_string()).to_string());
@@ -127,11 +127,11 @@ impl World for RecordingWorld<'_> {
         Ok(types)
     }
 
-    fn schema(&self, kind: &Gvk) -> Answer<Option<Value>> {
+    fn schema(&self, kind: &Gvk) -> LookUpResult<Option<Value>> {
         self.record_failure(self.world.schema(kind))
     }
 
-    fn namespace(&self, name: &str) -> Answer<Value> {
+    fn namespace(&self, name: &str) -> LookUpResult<Value> {
         self.record_failure(match self.evaluator.read_from {
             ReadFrom::Memory | ReadFrom::Replay(_) | ReadFrom::Cache { namespaces: true, .. } => {
                 self.world.namespace(name)
@@ -140,11 +140,11 @@ impl World for RecordingWorld<'_> {
         })
     }
 
-    fn roles(&self, user: &Value) -> Answer<Roles> {
+    fn roles(&self, user: &Value) -> LookUpResult<Roles> {
         self.record_failure(self.world.roles(user))
     }
 
-    fn get(&self, api: &ApiType, namespace: &str, name: &str) -> Answer<Option<Value>> {
+    fn get(&self, api: &ApiType, namespace: &str, name: &str) -> LookUpResult<Option<Value>> {
         if !api.subresource.is_empty() || name.is_empty() {
             return self.remote(|| self.world.get(api, namespace, name));
         }
@@ -156,14 +156,20 @@ impl World for RecordingWorld<'_> {
         Ok(self.read(api, selection, get)?.pop())
     }
 
-    fn config_map(&self, namespace: &str, name: &str) -> Answer<Option<Value>> {
+    fn config_map(&self, namespace: &str, name: &str) -> LookUpResult<Option<Value>> {
         self.remote(|| match self.evaluator.read_from {
             ReadFrom::Server => self.world.get(&types::config_maps(), namespace, name),
             _ => self.world.config_map(namespace, name),
         })
     }
 
-    fn list_named(&self, api: &ApiType, namespace: &str, selector: &Selector, names: &Names) -> Answer<Vec<Value>> {
+    fn list_named(
+        &self,
+        api: &ApiType,
+        namespace: &str,
+        selector: &Selector,
+        names: &Names,
+    ) -> LookUpResult<Vec<Value>> {
         let list = || self.world.list_named(api, namespace, selector, names);
         if !api.subresource.is_empty() {
             return self.remote(list);
@@ -178,27 +184,27 @@ impl World for RecordingWorld<'_> {
         Ok(objects)
     }
 
-    fn call(&self, path: &ApiPath, body: Option<&Value>) -> Answer<Value> {
+    fn call(&self, path: &ApiPath, body: Option<&Value>) -> LookUpResult<Value> {
         self.remote(|| self.world.call(path, body))
     }
 
-    fn authorize(&self, spec: &Value) -> Answer<Value> {
+    fn authorize(&self, spec: &Value) -> LookUpResult<Value> {
         self.remote(|| self.world.authorize(spec))
     }
 
-    fn http(&self, call: &HttpCall) -> Answer<HttpAnswer> {
+    fn http(&self, call: &HttpCall) -> LookUpResult<HttpAnswer> {
         self.remote(|| self.world.http(call))
     }
 
-    fn addresses(&self, host: &str) -> Answer<Vec<std::net::IpAddr>> {
+    fn addresses(&self, host: &str) -> LookUpResult<Vec<std::net::IpAddr>> {
         self.remote(|| self.world.addresses(host))
     }
 
-    fn global_context(&self, name: &str, projection: &str) -> Answer<Value> {
+    fn global_context(&self, name: &str, projection: &str) -> LookUpResult<Value> {
         self.remote(|| self.world.global_context(name, projection))
     }
 
-    fn image(&self, reference: &str, access: &pintle_policy::signing::Access) -> Answer<Value> {
+    fn image(&self, reference: &str, access: &pintle_policy::signing::Access) -> LookUpResult<Value> {
         self.remote(|| self.world.image(reference, access))
     }
 

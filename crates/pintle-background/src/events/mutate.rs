@@ -31,7 +31,7 @@ const ATTEMPTS: usize = 5;
 const WATCH_LAG: Duration = Duration::from_millis(50);
 
 /// One attempt at one rule for one event.
-struct Mutation<'a> {
+struct MutationAttempt<'a> {
     runner: &'a EventRunner,
     rule: &'a Rule,
     event: &'a Event<'a>,
@@ -46,7 +46,7 @@ pub(super) async fn run(
     progress: &mut RuleProgress,
 ) -> Result<(), Error> {
     progress.failed.clear();
-    let mut mutation = Mutation {
+    let mut mutation = MutationAttempt {
         runner,
         rule,
         event,
@@ -83,7 +83,7 @@ pub(super) async fn run(
     result
 }
 
-impl Mutation<'_> {
+impl MutationAttempt<'_> {
     async fn skip_unchanged_targets(&mut self, request: &Request) -> Result<(), Error> {
         let evaluated = self.evaluate(request, ReadFrom::Server).await?;
         let unchanged = evaluated

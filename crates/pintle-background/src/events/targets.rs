@@ -21,10 +21,10 @@ const IDLE: Duration = Duration::from_secs(3600);
 
 pub(super) struct TargetCaches {
     api: Api,
-    lists: Mutex<BTreeMap<Selection, List>>,
+    lists: Mutex<BTreeMap<Selection, TargetList>>,
 }
 
-struct List {
+struct TargetList {
     cache: Cache,
     used: Instant,
     memory: Reservation,
@@ -68,7 +68,7 @@ impl TargetCaches {
             let Some(memory) = self.api.cluster.options().budget.caches.reserve(bytes) else {
                 continue;
             };
-            let list = List {
+            let list = TargetList {
                 cache: Cache::start(&self.api, &read.selection, Refresh::Watch, polling_every(IDLE), || ()),
                 used: Instant::now(),
                 memory,
@@ -79,7 +79,7 @@ impl TargetCaches {
 
     /// Drops the lists that are no longer used, or have outgrown the memory for caches.
     pub(super) fn expire(&self) {
-        self.lists.lock().retain(|_, List { cache, used, memory }| {
+        self.lists.lock().retain(|_, TargetList { cache, used, memory }| {
             used.elapsed() < IDLE && memory.resize(cache.bytes().max(memory.bytes()))
         });
     }

@@ -30,18 +30,18 @@ pub(crate) struct Trackers {
 pub(crate) struct Tracker {
     actor: Actor,
     trackers: Arc<Trackers>,
-    state: Mutex<State>,
+    state: Mutex<TrackerState>,
 }
 
 #[derive(Default)]
-struct State {
+struct TrackerState {
     generation: i64,
     is_listing: Option<Box<dyn Fn() -> bool + Send + Sync>>,
-    entries: BTreeMap<Key, Entry>,
+    entries: BTreeMap<Key, TrackedKey>,
 }
 
 #[derive(Default)]
-struct Entry {
+struct TrackedKey {
     objects: Box<[Arc<Id>]>,
     problems: Box<[Problem]>,
     is_pending: bool,
@@ -107,11 +107,11 @@ impl Tracker {
         }
         if !objects.is_empty() || !problems.is_empty() {
             let since = (!problems.is_empty()).then(|| before.since.unwrap_or_else(Instant::now));
-            let entry = Entry {
+            let entry = TrackedKey {
                 objects: objects.into(),
                 problems: problems.into(),
                 since,
-                ..Entry::default()
+                ..TrackedKey::default()
             };
             state.entries.insert(Arc::clone(key), entry);
         }
@@ -126,7 +126,7 @@ impl Tracker {
     }
 
     fn add_to(&self, snapshot: &mut Snapshot) {
-        let State {
+        let TrackerState {
             generation,
             is_listing,
             entries,

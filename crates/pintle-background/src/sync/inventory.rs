@@ -127,7 +127,7 @@ pub(super) struct Claimant {
 
 #[derive(Default)]
 pub(super) struct Inventory {
-    triggers: BTreeMap<Key, Entry>,
+    triggers: BTreeMap<Key, InventoryEntry>,
     /// An index of the claims in `triggers`, by object.
     claims: BTreeSet<(Arc<Id>, Claimant)>,
     /// Holds only objects that have a claim.
@@ -137,7 +137,7 @@ pub(super) struct Inventory {
     pub(super) dirty: BTreeSet<usize>,
 }
 
-struct Entry {
+struct InventoryEntry {
     page: usize,
     rule_matches: Box<[RuleMatch]>,
     /// The latest resourceVersion of the trigger that was evaluated.
@@ -236,7 +236,7 @@ impl Inventory {
                 let rule_matches = rule_matches.into();
                 self.triggers.insert(
                     Arc::clone(trigger),
-                    Entry {
+                    InventoryEntry {
                         page,
                         rule_matches,
                         revision,

@@ -26,16 +26,16 @@ pub(super) struct Sources {
     api: Api,
     /// Called for each trigger that read a source in another state than the present one.
     wake: Box<dyn Fn(&Key) + Send + Sync>,
-    state: Mutex<State>,
+    state: Mutex<SourcesState>,
 }
 
 #[derive(Default)]
-struct State {
-    sources: BTreeMap<Arc<Selection>, Source>,
+struct SourcesState {
+    sources: BTreeMap<Arc<Selection>, WatchedSource>,
     by_trigger: BTreeMap<Key, Box<[Arc<Selection>]>>,
 }
 
-struct Source {
+struct WatchedSource {
     cache: Cache,
     memory: Charge,
     /// A fingerprint of what each trigger read.
@@ -70,7 +70,7 @@ impl Sources {
 
     /// From now on, wakes the trigger when any of these changes, and no longer for what it read before.
     pub(super) fn follow(self: &Arc<Self>, trigger: &Key, reads: &[Read]) {
-        let State { sources, by_trigger } = &mut *self.state.lock();
+        let SourcesState { sources, by_trigger } = &mut *self.state.lock();
         let mut followed = Vec::new();
         for read in reads {
             let selection = match sources.get_key_value(&read.selection) {
@@ -133,7 +133,7 @@ impl Sources {
     }
 
     /// `count` is the number of sources that are followed already.
-    fn start(self: &Arc<Self>, selection: &Arc<Selection>, count: usize) -> Source {
+    fn start(self: &Arc<Self>, selection: &Arc<Selection>, count: usize) -> WatchedSource {
         let interval = POLL.max(POLL_FOR_EACH_SOURCE.saturating_mul(count.try_into().unwrap_or(u32::MAX)));
         let polling = polling_every(interval);
         let poll_now = Arc::clone(&polling.poll_now);
@@ -145,7 +145,7 @@ impl Sources {
             }
         };
         let refresh = if count < WATCHES { Refresh::Watch } else { Refresh::Poll };
-        Source {
+        WatchedSource {
             cache: Cache::start(&self.api, selection, refresh, polling, changed),
             memory: self.api.cluster.options().budget.required.charge(),
             readers: BTreeMap::new(),

@@ -27,12 +27,12 @@ const POLL_FOR_EACH_OBJECT: Duration = Duration::from_millis(20);
 pub(super) struct Watches(Mutex<BTreeMap<Gvk, Watch>>);
 
 struct Watch {
-    state: watch::Receiver<State>,
+    state: watch::Receiver<WatchState>,
     _task: AbortOnDropHandle<()>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum State {
+enum WatchState {
     /// The first list has neither ended nor failed.
     Starting,
     Watching,
@@ -48,7 +48,7 @@ impl Watches {
                 metadata_only: true,
                 ..Selection::new(kind.clone(), &reconciler.policy.namespace)
             };
-            let (sender, state) = watch::channel(State::Starting);
+            let (sender, state) = watch::channel(WatchState::Starting);
             let task = follow(Arc::downgrade(reconciler), selection, sender, reconciler.hold());
             Watch {
                 state,
@@ -65,7 +65,7 @@ impl Watches {
     pub(super) async fn listed(&self) {
         let states: Vec<_> = self.0.lock().values().map(|watch| watch.state.clone()).collect();
         for mut state in states {
-            let _ = state.wait_for(|state| *state != State::Starting).await;
+            let _ = state.wait_for(|state| *state != WatchState::Starting).await;
         }
     }
 
@@ -74,7 +74,7 @@ impl Watches {
         self.0
             .lock()
             .get(kind)
-            .is_some_and(|watch| *watch.state.borrow() == State::Watching)
+            .is_some_and(|watch| *watch.state.borrow() == WatchState::Watching)
     }
 }
 
@@ -82,7 +82,7 @@ impl Watches {
 async fn follow(
     reconciler: Weak<Reconciler>,
     selection: Selection,
-    state: watch::Sender<State>,
+    state: watch::Sender<WatchState>,
     hold: Arc<DeletionHold>,
 ) {
     let Some(starter) = reconciler.upgrade() else { return };
@@ -92,17 +92,17 @@ async fn follow(
     drop(starter);
     let polling = polling_every(POLL.max(POLL_FOR_EACH_OBJECT.saturating_mul(triggers)));
     let hold = Mutex::new(Some(hold));
-    let enter = |next: State| {
+    let enter = |next: WatchState| {
         hold.lock().take();
         state.send_replace(next);
     };
     let failed = |error: &Error| {
         log(error);
-        enter(State::Lagging);
+        enter(WatchState::Lagging);
     };
     let mut events = persist(|| api.watch(&selection, polling.clone()), failed).await;
     while let Some((event, reconciler)) = events.next().await.zip(reconciler.upgrade()) {
-        let is_first_list = *state.borrow() == State::Starting;
+        let is_first_list = *state.borrow() == WatchState::Starting;
         match event {
             Event::Applied(object) => handle_change(&reconciler, &object, true, is_first_list).await,
             Event::Deleted(object) => handle_change(&reconciler, &object, false, is_first_list).await,
@@ -111,12 +111,12 @@ async fn follow(
                 for id in reconciler.objects.unlisted(&selection.kind) {
                     reconciler.recheck_object(&id, Duration::ZERO);
                 }
-                enter(State::Lagging);
+                enter(WatchState::Lagging);
             }
-            Event::Current(_) => enter(State::Watching),
+            Event::Current(_) => enter(WatchState::Watching),
             Event::Failed(error) if error.is_transient() && is_first_list => {}
             Event::Lagging if is_first_list => {}
-            Event::Lagging | Event::Failed(_) => enter(State::Lagging),
+            Event::Lagging | Event::Failed(_) => enter(WatchState::Lagging),
         }
     }
 }

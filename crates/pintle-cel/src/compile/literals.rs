@@ -24,12 +24,12 @@ pub(super) fn scalar(literal: &Literal) -> Typed {
 }
 
 /// The one type of a literal's members so far.
-struct Common {
+struct CommonType {
     ty: Type,
     mixed: bool,
 }
 
-impl Common {
+impl CommonType {
     fn new(mixed: bool) -> Self {
         Self {
             ty: Type::Unknown,
@@ -59,7 +59,7 @@ impl Compiler<'_> {
     }
 
     pub(super) fn list(&mut self, items: &[Item], mixed: bool) -> Checked {
-        let mut common = Common::new(mixed);
+        let mut common = CommonType::new(mixed);
         let mut elements = Vec::with_capacity(items.len());
         for item in items {
             let (element, ty) = self.element(&item.value, item.optional)?;
@@ -74,7 +74,7 @@ impl Compiler<'_> {
 
     pub(super) fn map(&mut self, pairs: &[(Expr, Item)]) -> Checked {
         let mixed = self.has(Libraries::MIXED_LITERALS);
-        let (mut keys, mut values) = (Common::new(mixed), Common::new(mixed));
+        let (mut keys, mut values) = (CommonType::new(mixed), CommonType::new(mixed));
         let mut entries = Vec::with_capacity(pairs.len());
         for (key, item) in pairs {
             let Typed { node, ty } = self.expr(key)?;

@@ -26,14 +26,14 @@ pub(super) const NAMES: [&str; 16] = [
 ];
 
 /// A comprehension as it was written.
-struct Written<'x> {
+struct Comprehension<'x> {
     kind: LoopKind,
     variables: &'x [Expr],
     filter: Option<&'x Expr>,
     body: &'x Expr,
 }
 
-impl<'x> Written<'x> {
+impl<'x> Comprehension<'x> {
     fn recognize(name: &str, args: &'x [Expr]) -> Option<Self> {
         let (kind, variables) = match (name, args.len()) {
             ("all", count @ 2..=3) => (LoopKind::All, count - 1),
@@ -73,7 +73,7 @@ impl Compiler<'_> {
             (Some(target), "optMap" | "optFlatMap", [variable, body]) => {
                 self.and_then(expr, name, target, variable, body)
             }
-            (Some(range), ..) => self.comprehension(expr, range, &Written::recognize(name, args)?),
+            (Some(range), ..) => self.comprehension(expr, range, &Comprehension::recognize(name, args)?),
             (None, ..) => return None,
         })
     }
@@ -199,7 +199,7 @@ impl Compiler<'_> {
         })
     }
 
-    fn comprehension(&mut self, expr: &Expr, range_expr: &Expr, written: &Written<'_>) -> Checked {
+    fn comprehension(&mut self, expr: &Expr, range_expr: &Expr, written: &Comprehension<'_>) -> Checked {
         let range = self.expr(range_expr)?;
         let pairs = written.variables.len() == 2;
         let types = variable_types(range_expr, &range.ty, pairs)?;
@@ -265,7 +265,7 @@ fn variable_types(expr: &Expr, range: &Type, pairs: bool) -> Checked<[Type; 2]> 
     })
 }
 
-fn result_type(expr: &Expr, written: &Written<'_>, range: &Type, first: Type, body: Type) -> Checked<Type> {
+fn result_type(expr: &Expr, written: &Comprehension<'_>, range: &Type, first: Type, body: Type) -> Checked<Type> {
     let expect = |expected: Type| {
         expected
             .join(&body)

@@ -159,7 +159,7 @@ impl Event {
 
 /// Which events are wanted.
 #[derive(Clone, Debug, Default)]
-struct Filter {
+struct EventFilter {
     /// Reasons, as `--omitEvents` gives them.
     omitted: Vec<Str>,
     /// Whether `PolicyApplied` is wanted at all.
@@ -168,7 +168,7 @@ struct Filter {
     success_actions: Vec<Str>,
 }
 
-impl Filter {
+impl EventFilter {
     fn wants(&self, reason: Reason, action: Action) -> bool {
         let listed = || self.success_actions.is_empty() || self.success_actions.iter().any(|it| it == action.as_str());
         (reason != Reason::PolicyApplied || self.successes && listed())
@@ -188,7 +188,7 @@ fn list(text: &str) -> Vec<Str> {
 #[derive(Clone, Debug)]
 pub struct Events {
     queue: mpsc::Sender<Event>,
-    filter: Arc<ArcSwap<Filter>>,
+    filter: Arc<ArcSwap<EventFilter>>,
     scan_violations: Arc<Option<Throttle>>,
     metrics: Metrics,
 }
@@ -220,15 +220,15 @@ impl Events {
 
     /// Leaves out the events with these comma-separated reasons.
     pub fn omit(&self, reasons: &str) {
-        self.filter.rcu(|filter| Filter {
+        self.filter.rcu(|filter| EventFilter {
             omitted: list(reasons),
-            ..Filter::clone(filter)
+            ..EventFilter::clone(filter)
         });
     }
 
     /// Applies the `data` of the main ConfigMap.
     pub(crate) fn configure(&self, data: &Value) {
-        self.filter.rcu(|filter| Filter {
+        self.filter.rcu(|filter| EventFilter {
             omitted: filter.omitted.clone(),
             successes: data["generateSuccessEvents"].text().trim().eq_ignore_ascii_case("true"),
             success_actions: list(data["successEventActions"].text()),
@@ -329,7 +329,7 @@ mod tests {
 
     #[test]
     fn successes_are_written_only_for_the_actions_asked_for() {
-        let filter = Filter {
+        let filter = EventFilter {
             omitted: vec!["PolicySkipped".into()],
             successes: true,
             success_actions: vec!["Resource Mutated".into()],
@@ -341,6 +341,6 @@ mod tests {
             !filter.wants(Reason::PolicyApplied, Action::Passed)
                 && !filter.wants(Reason::PolicySkipped, Action::Passed)
         );
-        assert!(!Filter::default().wants(Reason::PolicyApplied, Action::Mutated));
+        assert!(!EventFilter::default().wants(Reason::PolicyApplied, Action::Mutated));
     }
 }

@@ -30,14 +30,14 @@ const FAILED_INTERVAL: Duration = Duration::from_secs(15);
 const MIN_INTERVAL: Duration = Duration::from_millis(100);
 
 /// An entry's data under the empty name, and its projections.
-type Views = BTreeMap<Str, Result<Value, String>>;
+type Projections = BTreeMap<Str, Result<Value, String>>;
 
 /// The result and the time of the last attempt to fill an entry; `None` before the first.
-type Content = Option<(Result<Views, String>, Timestamp)>;
+type LastRefresh = Option<(Result<Projections, String>, Timestamp)>;
 
 struct Entry {
     document: Value,
-    content: watch::Receiver<Content>,
+    content: watch::Receiver<LastRefresh>,
     _task: AbortOnDropHandle<()>,
 }
 
@@ -130,7 +130,7 @@ struct Refresher {
 }
 
 impl Refresher {
-    async fn refresh(self: Arc<Self>, document: Value, content: watch::Sender<Content>) {
+    async fn refresh(self: Arc<Self>, document: Value, content: watch::Sender<LastRefresh>) {
         let store = |views| {
             content.send_replace(Some((views, Timestamp::now())));
             self.refreshed.send_replace(());

@@ -27,13 +27,13 @@ pub(crate) struct Sample {
     pub(crate) series: Vec<Series>,
 }
 
-struct Family {
+struct MetricFamily {
     metric: &'static Metric,
     settings: MetricSettings,
     series: HashMap<Box<[u8]>, Series>,
 }
 
-impl Family {
+impl MetricFamily {
     fn exposed<'a>(&'a self, labels: &'a Labels) -> impl Iterator<Item = &'a (&'static str, &'a str)> {
         labels
             .iter()
@@ -76,7 +76,7 @@ impl Family {
 #[derive(Default)]
 pub(super) struct Registry {
     exposure: Exposure,
-    families: HashMap<&'static str, Family>,
+    families: HashMap<&'static str, MetricFamily>,
     key: Vec<u8>,
 }
 
@@ -84,7 +84,7 @@ impl Registry {
     /// Sets a gauge to `value`, adds it `times` times to a counter, or observes it `times` times in a histogram.
     pub(super) fn record(&mut self, metric: &'static Metric, labels: &Labels, value: f64, times: u64) {
         let exposure = &self.exposure;
-        let new = || Family {
+        let new = || MetricFamily {
             metric,
             settings: exposure.settings(metric),
             series: HashMap::default(),
@@ -156,7 +156,7 @@ impl Registry {
             .iter()
             .filter(|(_, family)| !family.series.is_empty())
             .collect();
-        let sample = |family: &Family| Sample {
+        let sample = |family: &MetricFamily| Sample {
             metric: family.metric,
             buckets: family.settings.buckets.clone(),
             series: family.series.values().cloned().collect(),

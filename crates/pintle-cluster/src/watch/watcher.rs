@@ -32,7 +32,7 @@ const WATCH_RETRY: Backoff = Backoff::new(Duration::from_secs(1), Duration::from
 const SHORTEST_WATCH: Duration = Duration::from_secs(5);
 const FAST_POLLING: Duration = Duration::from_millis(20);
 
-enum State {
+enum WatchState {
     /// `token` is empty for the first page. A list whose token has expired is inconsistent: its pages are from different
     /// versions, so no watch can start from it.
     Listing {
@@ -45,7 +45,7 @@ enum State {
     Watching(Changes, Instant),
 }
 
-impl State {
+impl WatchState {
     fn first_page() -> Self {
         Self::Listing {
             token: Str::default(),
@@ -62,7 +62,7 @@ pub(super) struct Watcher {
     polling: Polling,
     pub(super) only_polls: bool,
     known: KnownObjects,
-    state: State,
+    state: WatchState,
     /// The resourceVersion from which the next watch starts.
     version: Str,
     /// The wait before the next call, which is zero while all is well.
@@ -87,7 +87,7 @@ impl Watcher {
             polling,
             only_polls: false,
             known: KnownObjects::new(api),
-            state: State::first_page(),
+            state: WatchState::first_page(),
             version: Str::default(),
             delay: Duration::ZERO,
             retry: RETRY,
@@ -114,30 +114,30 @@ impl Watcher {
 
     async fn advance(&mut self, events: &mut Vec<Event>) -> Result<(), Error> {
         match &mut self.state {
-            State::Listing { token, is_inconsistent } => {
+            WatchState::Listing { token, is_inconsistent } => {
                 let token = token.clone();
                 let is_inconsistent = *is_inconsistent;
                 self.list(&token, is_inconsistent, events).await?;
             }
-            State::Polling => {
+            WatchState::Polling => {
                 self.wait_for_next_poll().await;
-                self.state = State::first_page();
+                self.state = WatchState::first_page();
             }
-            State::Connecting => {
+            WatchState::Connecting => {
                 let changes = self
                     .client
                     .changes(&self.api, &self.namespace, &self.query, &self.version)
                     .await?;
-                self.state = State::Watching(changes, Instant::now());
+                self.state = WatchState::Watching(changes, Instant::now());
                 events.push(self.current());
             }
-            State::Watching(changes, since) => match changes.next().await {
+            WatchState::Watching(changes, since) => match changes.next().await {
                 Some(change) => self.apply_change(change?, events),
                 None => {
                     if since.elapsed() < SHORTEST_WATCH {
                         self.delay = self.retry.delay();
                     }
-                    self.state = State::Connecting;
+                    self.state = WatchState::Connecting;
                     events.push(Event::Lagging);
                 }
             },
@@ -157,7 +157,7 @@ impl Watcher {
             self.known.apply(object, events);
         }
         if !page.next.is_empty() {
-            self.state = State::Listing {
+            self.state = WatchState::Listing {
                 token: page.next,
                 is_inconsistent,
             };
@@ -166,12 +166,12 @@ impl Watcher {
         self.known.end_list(events);
         self.version = page.resource_version;
         self.state = if self.only_polls || self.version.is_empty() || Instant::now() < self.no_watch_before {
-            State::Polling
+            WatchState::Polling
         } else if is_inconsistent {
             // The next list shows only what changed meanwhile, so even a slow consumer gets through it.
-            State::first_page()
+            WatchState::first_page()
         } else {
-            State::Connecting
+            WatchState::Connecting
         };
         Ok(())
     }
@@ -233,10 +233,10 @@ impl Watcher {
 
     fn recover(&mut self, error: Error, events: &mut Vec<Event>) {
         events.push(Event::Lagging);
-        let state = std::mem::replace(&mut self.state, State::first_page());
-        let was_listing = matches!(state, State::Listing { .. });
+        let state = std::mem::replace(&mut self.state, WatchState::first_page());
+        let was_listing = matches!(state, WatchState::Listing { .. });
         if let (Error::Expired { token, .. }, true) = (&error, was_listing) {
-            self.state = State::Listing {
+            self.state = WatchState::Listing {
                 token: token.clone(),
                 is_inconsistent: true,
             };
@@ -252,13 +252,13 @@ impl Watcher {
             Some(403..=405) if was_listing => self.delay = self.refused_retry.delay(),
             Some(403..=405) => {
                 self.no_watch_before = Instant::now() + self.watch_retry.delay();
-                self.state = State::Polling;
+                self.state = WatchState::Polling;
             }
             // Our version is ahead of the server's, as after a restore from backup, so we list again.
             Some(504) => self.delay = self.retry.delay(),
             _ if error.is_transient() => {
                 self.delay = self.retry.delay_after(&error);
-                self.state = if was_listing { state } else { State::Connecting };
+                self.state = if was_listing { state } else { WatchState::Connecting };
             }
             _ => self.delay = self.retry.delay(),
         }

@@ -110,7 +110,7 @@ pub(super) struct Comparison<'a> {
 
 /// One path, and what each version has there.
 #[derive(Clone, Copy)]
-struct Field<'a> {
+struct ComparedField<'a> {
     path: &'a str,
     /// False under a key with a dot in it, which is a user's own and could spell the path of a default.
     is_field: bool,
@@ -125,7 +125,7 @@ impl Comparison<'_> {
     pub(super) fn differences(&self, signed: &Value, defaulted: Option<&Value>) -> Vec<Value> {
         let mut found = Vec::new();
         self.compare(
-            Field {
+            ComparedField {
                 path: "",
                 is_field: true,
                 before: signed,
@@ -139,13 +139,13 @@ impl Comparison<'_> {
 
     fn compare(
         &self,
-        Field {
+        ComparedField {
             path,
             is_field,
             before,
             defaulted,
             after,
-        }: Field<'_>,
+        }: ComparedField<'_>,
         found: &mut Vec<Value>,
     ) {
         let is_ignored = || NEVER_COMPARED.contains(&path) || self.ignored.iter().any(|pattern| pattern.matches(path));
@@ -167,7 +167,7 @@ impl Comparison<'_> {
                 let is_field = is_field && !step.contains('.');
                 let defaulted = defaulted.map(child);
                 self.compare(
-                    Field {
+                    ComparedField {
                         path,
                         is_field,
                         before: child(before),

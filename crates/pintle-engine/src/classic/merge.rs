@@ -15,7 +15,7 @@ enum Edit {
 }
 
 /// A guard that does not hold.
-enum Unmet {
+enum UnmetGuard {
     /// Drops the nearest list entry of the overlay, or else the whole overlay.
     Condition,
     /// Drops the whole overlay, unless another entry of the resource's list meets it.
@@ -35,7 +35,7 @@ pub(super) fn apply(overlay: &Overlay, resource: &Value, schema: &'static Schema
     }
 }
 
-fn edit(overlay: &Overlay, current: Option<&Value>, name: &str, field: Field) -> Result<Edit, Unmet> {
+fn edit(overlay: &Overlay, current: Option<&Value>, name: &str, field: Field) -> Result<Edit, UnmetGuard> {
     match overlay {
         Overlay::Remove => Ok(Edit::Remove),
         Overlay::Scalar(value) => Ok(Edit::Write(value.clone())),
@@ -44,13 +44,13 @@ fn edit(overlay: &Overlay, current: Option<&Value>, name: &str, field: Field) ->
     }
 }
 
-fn edit_map(overlay: &MapOverlay, current: Option<&Value>, schema: &Schema) -> Result<Edit, Unmet> {
+fn edit_map(overlay: &MapOverlay, current: Option<&Value>, schema: &Schema) -> Result<Edit, UnmetGuard> {
     let current = current.and_then(Value::as_object).unwrap_or(Object::EMPTY);
     if let Some(guard) = overlay.guards.iter().find(|guard| !holds(guard, current)) {
         return Err(if guard.is_global {
-            Unmet::Global
+            UnmetGuard::Global
         } else {
-            Unmet::Condition
+            UnmetGuard::Condition
         });
     }
     let base = if overlay.directive == Directive::Replace {
@@ -99,7 +99,7 @@ pub(super) fn holds(guard: &Guard, object: &Object) -> bool {
 /// An entry of the merged list, with its position in the resource's list if it was there.
 type MergedEntry = (Option<usize>, Value);
 
-fn edit_list(overlay: &ListOverlay, current: &[Value], name: &str, field: Field) -> Result<Edit, Unmet> {
+fn edit_list(overlay: &ListOverlay, current: &[Value], name: &str, field: Field) -> Result<Edit, UnmetGuard> {
     for required in &overlay.required {
         check_required(required, current, field.schema)?;
     }
@@ -108,7 +108,7 @@ fn edit_list(overlay: &ListOverlay, current: &[Value], name: &str, field: Field)
     }
     let is_keyed = field.patch != Merge::Plain && overlay.directive == Directive::Merge;
     let has_anchors = !(overlay.anchored.is_empty() && overlay.required.is_empty());
-    let mut list = List {
+    let mut list = MergedList {
         untouched: current.iter().cloned().map(Some).collect(),
         touched: Vec::new(),
         is_edited: !has_anchors,
@@ -160,15 +160,15 @@ fn edit_list(overlay: &ListOverlay, current: &[Value], name: &str, field: Field)
 }
 
 /// Some entry must meet the global anchors. Entries that fail only an ordinary condition do not count either way.
-fn check_required(required: &MapOverlay, current: &[Value], schema: &Schema) -> Result<(), Unmet> {
+fn check_required(required: &MapOverlay, current: &[Value], schema: &Schema) -> Result<(), UnmetGuard> {
     let mut is_unmet = false;
     for entry in current.iter().map(Some).chain(current.is_empty().then_some(None)) {
         match edit_map(required, entry, schema) {
             Ok(_) => return Ok(()),
-            Err(unmet) => is_unmet |= matches!(unmet, Unmet::Global),
+            Err(unmet) => is_unmet |= matches!(unmet, UnmetGuard::Global),
         }
     }
-    if is_unmet { Err(Unmet::Global) } else { Ok(()) }
+    if is_unmet { Err(UnmetGuard::Global) } else { Ok(()) }
 }
 
 /// Keys past the first, such as a port's `protocol`, count only if both entries have them.
@@ -186,7 +186,7 @@ fn same_entry(wanted: &Value, existing: &Value, merge: Merge) -> bool {
 }
 
 /// A list that is being merged. Entries that the overlay touches come first, in the order in which it touches them.
-struct List {
+struct MergedList {
     touched: Vec<MergedEntry>,
     /// The resource's entries, by their position. `None` once touched or removed.
     untouched: Vec<Option<Value>>,
@@ -199,7 +199,7 @@ enum Position {
     Untouched(usize),
 }
 
-impl List {
+impl MergedList {
     fn find(&self, wanted: impl Fn(&Value) -> bool) -> Option<Position> {
         let untouched = || {
             self.untouched

@@ -208,7 +208,7 @@ impl ImageRun<'_> {
         let resolved =
             images::resolve(written, &access, scope.run.cx.policy_access).map_err(|error| failed(error.into()))?;
         scope.with("image", &variable, |scope| {
-            let verifier = Verifier {
+            let verifier = ImageVerifier {
                 scope,
                 check,
                 image: &resolved,
@@ -232,14 +232,14 @@ impl ImageRun<'_> {
 }
 
 /// Verifies the signatures and attestations that one check demands of one image.
-struct Verifier<'a> {
+struct ImageVerifier<'a> {
     scope: Scope<'a>,
     check: &'a ImageCheck,
     image: &'a Reference,
     access: &'a Access,
 }
 
-impl Verifier<'_> {
+impl ImageVerifier<'_> {
     fn verify(&self, subject: SignedArtifact, signer: &Arc<Signer>) -> Result<Value, Unverified> {
         let signer = Arc::clone(signer);
         let access = self.access.clone();

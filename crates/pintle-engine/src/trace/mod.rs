@@ -27,10 +27,10 @@ pub const MAX_STEPS: usize = 20_000;
 /// Takes the steps of one evaluation at a time. They have places, and CEL has steps at all, only if the policies were
 /// compiled with [`Detail::Traced`](pintle_policy::Detail::Traced). Nothing in them is masked.
 #[derive(Default)]
-pub struct Trace(Mutex<State>);
+pub struct Trace(Mutex<TraceState>);
 
 #[derive(Default)]
-struct State {
+struct TraceState {
     finished: Vec<RuleTrace>,
     /// The steps that have begun and not ended, outermost first. The first stands for the rule.
     open: Vec<Step>,
@@ -62,7 +62,7 @@ impl Trace {
         std::mem::take(&mut self.state().finished)
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
+    fn state(&self) -> MutexGuard<'_, TraceState> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 

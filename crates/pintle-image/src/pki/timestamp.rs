@@ -27,7 +27,8 @@ pub(crate) struct VerifiedTimestamp {
 
 /// When one of the authorities has seen `signed`, according to a token or to the response that holds it.
 pub(crate) fn stamped_at(token: &[u8], signed: &[u8], authorities: &[TsaAuthority]) -> Result<VerifiedTimestamp> {
-    let token = Token::read(token).ok_or_else(|| Error::refused("invalid timestamp: it is not an RFC 3161 token"))?;
+    let token =
+        TimestampToken::read(token).ok_or_else(|| Error::refused("invalid timestamp: it is not an RFC 3161 token"))?;
     if !token.imprint.is_of(signed) {
         return Err(Error::refused("invalid timestamp: it is for another signature"));
     }
@@ -43,7 +44,7 @@ pub(crate) fn stamped_at(token: &[u8], signed: &[u8], authorities: &[TsaAuthorit
         .map_err(Error::invalid("timestamp"))
 }
 
-struct Token<'a> {
+struct TimestampToken<'a> {
     /// The `TSTInfo`, which holds the time and the imprint.
     info: &'a [u8],
     time: Timestamp,
@@ -55,7 +56,7 @@ struct Token<'a> {
     certificates: Vec<Certificate>,
 }
 
-impl<'a> Token<'a> {
+impl<'a> TimestampToken<'a> {
     fn read(der: &'a [u8]) -> Option<Self> {
         let outer = Element {
             whole: der,

@@ -36,7 +36,7 @@ pub(super) fn compile(template: &api::Template, at: &Path, compiler: &mut Compil
             .problems
             .error(&path, "template must contain at least one YAML document");
     }
-    let mut reader = Reader {
+    let mut reader = TemplateCompiler {
         text: &template.value,
         path,
         compiler,
@@ -57,14 +57,14 @@ pub(super) fn compile(template: &api::Template, at: &Path, compiler: &mut Compil
     Some(compiled.collect())
 }
 
-struct Reader<'a, 'p> {
+struct TemplateCompiler<'a, 'p> {
     /// The whole template, in which faults are located.
     text: &'a str,
     path: Path,
     compiler: &'a mut Compiler<'p>,
 }
 
-impl Reader<'_, '_> {
+impl TemplateCompiler<'_, '_> {
     fn value(&mut self, value: &Value) -> Template {
         match value {
             Value::String(text) if text.contains("((") => self.string(text),

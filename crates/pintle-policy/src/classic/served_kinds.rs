@@ -29,12 +29,12 @@ pub struct ControllerCall {
 
 /// Finds nothing in a policy of the CEL kinds, which name resources as webhooks do.
 pub fn check_kinds(policy: &Policy, served: &[ApiType]) -> KindFindings {
-    let mut checker = Checker {
+    let mut checker = KindChecker {
         policy,
         served,
         findings: KindFindings::default(),
     };
-    let spec = Field {
+    let spec = SourceField {
         value: &policy.source["spec"],
         path: Path::root().key("spec"),
     };
@@ -48,12 +48,12 @@ pub fn check_kinds(policy: &Policy, served: &[ApiType]) -> KindFindings {
 
 /// A value in the policy's document, with its path.
 #[derive(Clone)]
-struct Field<'a> {
+struct SourceField<'a> {
     value: &'a Value,
     path: Path,
 }
 
-impl<'a> Field<'a> {
+impl<'a> SourceField<'a> {
     fn key(&self, key: &str) -> Self {
         Self {
             value: &self.value[key],
@@ -82,14 +82,14 @@ impl<'a> Field<'a> {
     }
 }
 
-struct Checker<'a> {
+struct KindChecker<'a> {
     policy: &'a Policy,
     served: &'a [ApiType],
     findings: KindFindings,
 }
 
-impl<'a> Checker<'a> {
-    fn rule(&mut self, rule: &Field) {
+impl<'a> KindChecker<'a> {
+    fn rule(&mut self, rule: &SourceField) {
         let scans = self.policy.settings.background && rule.value["validate"].entries().any(|(_, it)| !it.is_null());
         for (kind, _, api) in self.matched(&rule.key("match")) {
             if scans && !api.subresource.is_empty() {
@@ -118,7 +118,7 @@ impl<'a> Checker<'a> {
         }
     }
 
-    fn cleanup(&mut self, spec: &Field) {
+    fn cleanup(&mut self, spec: &SourceField) {
         for (kind, filter, api) in self.matched(&spec.key("match")) {
             let names: Vec<_> = filter.key("names").items().map(|name| name.literal()).collect();
             for name in if names.is_empty() { vec![""] } else { names } {
@@ -131,7 +131,7 @@ impl<'a> Checker<'a> {
 
     /// The served types that a `match` names, each with its entry in `kinds` and its `resources` block. An unknown kind is
     /// only a warning, since its CRD may come later, as it does when a cluster is bootstrapped from Git.
-    fn matched<'p>(&mut self, matching: &Field<'p>) -> Vec<(Field<'p>, Field<'p>, &'a ApiType)> {
+    fn matched<'p>(&mut self, matching: &SourceField<'p>) -> Vec<(SourceField<'p>, SourceField<'p>, &'a ApiType)> {
         let mut found = Vec::new();
         for filter in matching.filters() {
             for kind in filter.key("kinds").items() {
@@ -151,7 +151,7 @@ impl<'a> Checker<'a> {
     }
 
     /// The type of an `{apiVersion, kind}`, if it is known before evaluation.
-    fn target(&mut self, target: &Field) -> Option<&'a ApiType> {
+    fn target(&mut self, target: &SourceField) -> Option<&'a ApiType> {
         let kind = target.key("kind");
         if kind.literal().is_empty() || target.value["apiVersion"].text().contains('{') {
             return None;
@@ -162,7 +162,7 @@ impl<'a> Checker<'a> {
         )
     }
 
-    fn resolve(&mut self, kind: &Field, pattern: &TypePattern) -> Option<&'a ApiType> {
+    fn resolve(&mut self, kind: &SourceField, pattern: &TypePattern) -> Option<&'a ApiType> {
         let Some(api) = self.served.iter().find(|api| pattern.matches(api)) else {
             self.report_unknown(kind);
             return None;
@@ -173,7 +173,7 @@ impl<'a> Checker<'a> {
         Some(api)
     }
 
-    fn output(&mut self, output: &Field, verbs: &[&'static str]) {
+    fn output(&mut self, output: &SourceField, verbs: &[&'static str]) {
         let list = output.key("cloneList");
         for kind in list.key("kinds").items() {
             let pattern = TypePattern::parse(kind.literal());
@@ -188,7 +188,7 @@ impl<'a> Checker<'a> {
         }
     }
 
-    fn check_scope(&mut self, namespace: &Field, api: &ApiType) {
+    fn check_scope(&mut self, namespace: &SourceField, api: &ApiType) {
         let fault = match (api.namespaced, namespace.value.text().is_empty()) {
             (true, true) => "is namespaced, so a namespace is required",
             (false, false) => "is cluster-scoped, so it cannot have a namespace",
@@ -200,7 +200,7 @@ impl<'a> Checker<'a> {
     }
 
     /// Notes calls in the policy's own namespace, the one that `field` names, or else in all of them.
-    fn needs(&mut self, field: &Field, verbs: &[&'static str], api: &ApiType, name: &str) {
+    fn needs(&mut self, field: &SourceField, verbs: &[&'static str], api: &ApiType, name: &str) {
         let namespace = if self.policy.id.kind.namespaced {
             &self.policy.id.namespace
         } else {
@@ -216,7 +216,7 @@ impl<'a> Checker<'a> {
         }));
     }
 
-    fn refuse_cluster_scope(&mut self, kind: &Field) {
+    fn refuse_cluster_scope(&mut self, kind: &SourceField) {
         let message = format!(
             "{} is cluster-scoped, and a {} cannot reach it",
             kind.value, self.policy.id.kind
@@ -224,7 +224,7 @@ impl<'a> Checker<'a> {
         self.findings.problems.error(&kind.path, message);
     }
 
-    fn report_unknown(&mut self, kind: &Field) {
+    fn report_unknown(&mut self, kind: &SourceField) {
         self.findings.has_unknown_kind = true;
         let message = format!(
             "the cluster does not serve the kind {}, so the rule waits for it",

@@ -2,7 +2,7 @@
 //!
 //! 1. The stored reports are listed and watched, into an [index](index::ReportIndex). Nothing is scanned before that
 //!    list has ended, so an unchanged report is never written again.
-//! 2. The policies give a [`Plan`]: which rules run on which types. Each type has a [`Worker`].
+//! 2. The policies give a [`ScanPlan`]: which rules run on which types. Each type has a [`Worker`].
 //! 3. A worker evaluates objects, and the [`Scanner`] queues a write for each report that says something else.
 //! 4. After each new plan, and periodically, the results of rules that are gone are removed.
 
@@ -23,7 +23,7 @@ use pintle_cluster::{Cluster, Query};
 use pintle_policy::Reads;
 use pintle_policy::matcher::ApiType;
 use pintle_value::{Str, Value};
-use plan::Plan;
+use plan::ScanPlan;
 use scanner::Scanner;
 use tokio::sync::{Notify, mpsc};
 use tokio::time::{Instant, MissedTickBehavior, timeout};
@@ -57,7 +57,7 @@ pub async fn run(cluster: Cluster, options: Options, term: CancellationToken) {
     term.run_until_cancelled(work).await;
 }
 
-enum Notice {
+enum ScanEvent {
     /// The stored namespaced reports, or the cluster-scoped ones, have been listed.
     Listed {
         namespaced: bool,
@@ -65,7 +65,7 @@ enum Notice {
     ReportDeleted(Scope),
 }
 
-async fn watch_reports(scanner: &Scanner, namespaced: bool, notices: mpsc::Sender<Notice>) {
+async fn watch_reports(scanner: &Scanner, namespaced: bool, notices: mpsc::Sender<ScanEvent>) {
     let api = scanner.options.format.api(namespaced);
     let mut events = watch(
         scanner.cluster.client(),
@@ -81,7 +81,7 @@ async fn watch_reports(scanner: &Scanner, namespaced: bool, notices: mpsc::Sende
             Event::Deleted(report) => gone.push(Str::from(report.name())),
             Event::Synced => {
                 relisted = true;
-                let _ = notices.send(Notice::Listed { namespaced }).await;
+                let _ = notices.send(ScanEvent::Listed { namespaced }).await;
             }
             Event::Current(version) if std::mem::take(&mut relisted) => {
                 gone = scanner.index.lock().never_watched(namespaced, version);
@@ -92,17 +92,17 @@ async fn watch_reports(scanner: &Scanner, namespaced: bool, notices: mpsc::Sende
         for uid in gone {
             let scope = scanner.index.lock().remove(&uid);
             if let Some(scope) = scope {
-                let _ = notices.send(Notice::ReportDeleted(scope)).await;
+                let _ = notices.send(ScanEvent::ReportDeleted(scope)).await;
             }
         }
     }
 }
 
 /// Starts and stops the scan of each type, and tells each what to look at again.
-async fn coordinate(scanner: &Arc<Scanner>, mut inbox: mpsc::Receiver<Notice>, replanned: &Notify) {
+async fn coordinate(scanner: &Arc<Scanner>, mut inbox: mpsc::Receiver<ScanEvent>, replanned: &Notify) {
     let mut listed = HashSet::new();
     while listed.len() < 2 {
-        if let Some(Notice::Listed { namespaced }) = inbox.recv().await {
+        if let Some(ScanEvent::Listed { namespaced }) = inbox.recv().await {
             listed.insert(namespaced);
         }
     }
@@ -138,7 +138,7 @@ async fn coordinate(scanner: &Arc<Scanner>, mut inbox: mpsc::Receiver<Notice>, r
             }
             Ok(()) = config.changed(), if scanner.options.scan_filters => coordinator.rescan(),
             _ = periodic.tick() => coordinator.rescan(),
-            Some(Notice::ReportDeleted(scope)) = inbox.recv() => coordinator.restore_report(&scope),
+            Some(ScanEvent::ReportDeleted(scope)) = inbox.recv() => coordinator.restore_report(&scope),
         }
     }
 }
@@ -174,7 +174,7 @@ struct Coordinator<'a> {
 impl Coordinator<'_> {
     fn replan(&mut self) {
         let Scanner { cluster, options, .. } = &**self.scanner;
-        let plan = Arc::new(Plan::new(
+        let plan = Arc::new(ScanPlan::new(
             &cluster.policies().current(),
             &cluster.discovery().served(),
             options,

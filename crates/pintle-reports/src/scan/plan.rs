@@ -14,7 +14,7 @@ use crate::report::Scope;
 use crate::result::Key;
 
 #[derive(Default)]
-pub(super) struct Plan {
+pub(super) struct ScanPlan {
     /// Each type in one version.
     pub(super) types: BTreeMap<ApiType, Arc<[Entry]>>,
     /// The keys whose results only scans write.
@@ -26,7 +26,7 @@ pub(super) struct Plan {
     scanned_by_type: Vec<(ApiType, HashSet<Key>)>,
 }
 
-impl Plan {
+impl ScanPlan {
     /// `served` has each group's preferred version first.
     pub(super) fn new(set: &PolicySet, served: &[ApiResource], options: &Options) -> Self {
         let mut plan = Self::default();

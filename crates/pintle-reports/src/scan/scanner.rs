@@ -15,7 +15,7 @@ use pintle_value::{Str, Value};
 use tokio_util::sync::CancellationToken;
 
 use super::index::ReportIndex;
-use super::plan::Plan;
+use super::plan::ScanPlan;
 use crate::Options;
 use crate::queue::Queue;
 use crate::report::Scope;
@@ -31,7 +31,7 @@ const BACKLOG_BYTES: usize = 4 << 20;
 pub(super) struct Scanner {
     pub(super) cluster: Cluster,
     pub(super) options: Options,
-    pub(super) plan: RwLock<Arc<Plan>>,
+    pub(super) plan: RwLock<Arc<ScanPlan>>,
     pub(super) index: Mutex<ReportIndex>,
     writer: Writer,
     /// By the object's UID.

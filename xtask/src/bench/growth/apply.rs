@@ -11,7 +11,7 @@ use anyhow::{Context, Result, ensure};
 use pintle_value::{Value, yaml};
 
 use super::Settings;
-use crate::bench::table::{Column, PEAK, Table, counted};
+use crate::bench::table::{Column, PEAK, Table, with_commas};
 use crate::bench::usage::Processes;
 use crate::bench::workload::{Family, Workload};
 
@@ -42,7 +42,7 @@ pub(super) fn run(settings: &Settings) -> Result<Table> {
                 .args(["apply", "policies.yaml", "--resource=pods.yaml"]);
             let (seconds, cpu, peak) = watch(apply.args(flag.split_whitespace()), expected)?;
             let figures = [(TIME, seconds), (CPU, cpu * 1e6 / count as f64), (PEAK, peak)];
-            table.push(format!("{} {flag}", counted(count)).trim_end(), figures);
+            table.push(format!("{} {flag}", with_commas(count)).trim_end(), figures);
         }
     }
     Ok(table)
@@ -68,8 +68,8 @@ fn write_pods(path: &Path, workload: &Workload, count: usize) -> Result<()> {
             failing.next()
         } else {
             passing.next()
-        }
-        .context("there are no Pods")?;
+        };
+        let pod = pod.context("there are no Pods")?;
         writeln!(file, "---\n{}", pod.replacen(NAME, &format!("billing-{number}"), 1))?;
     }
     Ok(file.flush()?)

@@ -6,15 +6,15 @@ use pintle_value::json;
 
 use super::Settings;
 use super::server::Server;
-use crate::bench::table::{Table, counted};
-use crate::bench::workload::Model;
+use crate::bench::table::{Table, with_commas};
+use crate::bench::workload::PodFactory;
 
 /// Each wait has a time limit, so reports are waited for in steps of this many.
-const REPORTS_A_WAIT: usize = 250;
+const REPORTS_PER_WAIT: usize = 250;
 
 pub(super) fn run(settings: &Settings) -> Result<Table> {
     let mut server = Server::start(settings, &[])?;
-    let model = Model::new()?;
+    let pod_factory = PodFactory::new()?;
     let mut table = Table::new("Namespaces, and then Pods in them with a report each");
     table.push("An empty cluster", server.memory()?);
     let namespace = |number: usize| format!("tenant-{number}");
@@ -33,7 +33,7 @@ pub(super) fn run(settings: &Settings) -> Result<Table> {
             Ok(accounts.try_for_each(|path| server.sandbox.wait_for(&path, |_| true).map(drop))?)
         })?;
         table.push(
-            format!("{} Namespaces", counted(count)),
+            format!("{} Namespaces", with_commas(count)),
             server.memory()?.into_iter().chain([work]),
         );
         namespaces = count;
@@ -43,7 +43,7 @@ pub(super) fn run(settings: &Settings) -> Result<Table> {
     for count in settings.sizes(10_000) {
         let work = server.work(|| {
             server.create(pods..count, |number| {
-                let mut pod = model.pod(number, 3);
+                let mut pod = pod_factory.pod(number, 3);
                 let namespace = namespace(number % namespaces);
                 pod.set(&["metadata", "namespace"], namespace.as_str());
                 (format!("/api/v1/namespaces/{namespace}/pods"), pod)
@@ -51,7 +51,7 @@ pub(super) fn run(settings: &Settings) -> Result<Table> {
             wait_for_reports(&server.sandbox, count)
         })?;
         table.push(
-            format!("and {} Pods", counted(count)),
+            format!("and {} Pods", with_commas(count)),
             server.memory()?.into_iter().chain([work]),
         );
         pods = count;
@@ -74,7 +74,7 @@ pub(super) fn wait_until_scanning(sandbox: &Sandbox, replica: &Replica) -> Resul
 }
 
 pub(super) fn wait_for_reports(sandbox: &Sandbox, count: usize) -> Result<()> {
-    for step in (0..count).step_by(REPORTS_A_WAIT).chain([count]) {
+    for step in (0..count).step_by(REPORTS_PER_WAIT).chain([count]) {
         sandbox.wait_for("/apis/wgpolicyk8s.io/v1alpha2/policyreports?limit=1", |list| {
             let rest = list["metadata"]["remainingItemCount"].as_i64().unwrap_or_default();
             list["items"].items().len() + rest as usize >= step

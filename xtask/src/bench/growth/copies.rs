@@ -7,7 +7,7 @@ use pintle_sandbox::Sandbox;
 use pintle_value::{Value, json};
 
 use super::Settings;
-use crate::bench::table::{Column, Table, counted};
+use crate::bench::table::{Column, Table, with_commas};
 use crate::bench::usage::Processes;
 
 const SECONDS: Column = Column("status_s", "`pintle status` (s)");
@@ -41,7 +41,7 @@ pub(super) fn run(settings: &Settings) -> Result<Table> {
             policy["status"]["sync"]["pending"].as_i64() == Some(copies as i64)
         })?;
         table.push(
-            format!("{} copies, all pending and listed", counted(copies)),
+            format!("{} copies, all pending and listed", with_commas(copies)),
             status(2)?,
         );
 
@@ -54,7 +54,7 @@ pub(super) fn run(settings: &Settings) -> Result<Table> {
         // The watch events of the last writes may still make some copies pending for a moment.
         Processes(vec![replica.process_id()]).settle()?;
         sandbox.wait_for(POLICY, |policy| policy["status"]["sync"]["state"] == "Synced")?;
-        table.push(format!("{} copies, all in sync", counted(copies)), status(0)?);
+        table.push(format!("{} copies, all in sync", with_commas(copies)), status(0)?);
     }
     Ok(table)
 }

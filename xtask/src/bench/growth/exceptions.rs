@@ -5,7 +5,7 @@ use pintle_value::{Value, json};
 
 use super::Settings;
 use super::server::Server;
-use crate::bench::table::{Table, counted};
+use crate::bench::table::{Table, with_commas};
 use crate::bench::workload::Family;
 
 pub(super) fn run(settings: &Settings) -> Result<Table> {
@@ -25,14 +25,14 @@ pub(super) fn run(settings: &Settings) -> Result<Table> {
                         violation(number).map_or("", |violation| &violation.check),
                     )
                 })?;
-                let mut spared = violation(pairs - 1).context("there are no checks")?.pod.clone();
-                spared.set(&["metadata", "name"], name(pairs - 1));
+                let mut exempt = violation(pairs - 1).context("there are no checks")?.pod.clone();
+                exempt.set(&["metadata", "name"], name(pairs - 1));
                 let webhook = server.webhook(family)?;
-                let is_spared = || Ok(matches!(webhook.refusal(&spared), Ok(None)));
-                Ok(server.sandbox.wait("the last exception to take effect", is_spared)?)
+                let is_exempt = || Ok(matches!(webhook.refusal(&exempt), Ok(None)));
+                Ok(server.sandbox.wait("the last exception to take effect", is_exempt)?)
             })
         })?;
-        table.push(counted(2 * pairs), server.figures()?.into_iter().chain([work]));
+        table.push(with_commas(2 * pairs), server.figures()?.into_iter().chain([work]));
         present = pairs;
     }
     Ok(table)

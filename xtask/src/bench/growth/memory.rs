@@ -4,15 +4,14 @@
 //! work alone.
 
 use anyhow::{Result, bail, ensure};
-use pintle_sandbox::{Replica, Sandbox};
+use pintle_sandbox::Sandbox;
 use pintle_value::json;
 
 use super::Settings;
 use super::cluster::{wait_for_reports, wait_until_scanning};
-use super::server::{create, in_parallel};
-use crate::bench::table::{Column, MEMORY, PEAK, Table, counted};
-use crate::bench::usage::Processes;
-use crate::bench::workload::{DRY_CREATE, Model};
+use super::server::{create, idle_memory, in_parallel};
+use crate::bench::table::{Column, PEAK, Table, with_commas};
+use crate::bench::workload::{DRY_CREATE, PodFactory};
 
 const MAX_PEAK_MIB: f64 = 128.0;
 const CONFIG_MAPS: &str = "/api/v1/namespaces/default/configmaps";
@@ -77,7 +76,7 @@ pub(super) fn scan(settings: &Settings) -> Result<Table> {
         let replica = sandbox.replica(settings.pintle, &[])?;
         sandbox.load(AUDIT)?;
         wait_for_reports(&sandbox, count)?;
-        table.push(format!("{} ConfigMaps", counted(count)), memory(&replica)?);
+        table.push(format!("{} ConfigMaps", with_commas(count)), idle_memory(&replica)?);
 
         replica.stop(&sandbox)?;
         let replica = sandbox.replica(settings.pintle, &[])?;
@@ -85,7 +84,10 @@ pub(super) fn scan(settings: &Settings) -> Result<Table> {
         sandbox.wait("the scan after a restart", || {
             Ok(scanned(&replica.metrics(&sandbox)?) >= count)
         })?;
-        table.push(format!("{}, after a restart", counted(count)), memory(&replica)?);
+        table.push(
+            format!("{}, after a restart", with_commas(count)),
+            idle_memory(&replica)?,
+        );
     }
     Ok(table)
 }
@@ -124,24 +126,24 @@ pub(super) fn targets(settings: &Settings) -> Result<Table> {
                 target.labels()["trigger"] == name.as_str()
             })?;
         }
-        table.push(format!("{} Secrets", counted(count)), memory(&replica)?);
+        table.push(format!("{} Secrets", with_commas(count)), idle_memory(&replica)?);
     }
     Ok(table)
 }
 
 pub(super) fn lists(settings: &Settings) -> Result<Table> {
     let mut table = Table::new("60 requests at once, each of which lists the Pods");
-    let model = Model::new()?;
+    let pod_factory = PodFactory::new()?;
     for count in settings.sizes(6000) {
         let sandbox = Sandbox::start()?;
         sandbox.wait_for("/api/v1/namespaces/default/serviceaccounts/default", |_| true)?;
         create(&sandbox, 0..count, |number| {
-            ("/api/v1/namespaces/default/pods".into(), model.pod(number, 2))
+            ("/api/v1/namespaces/default/pods".into(), pod_factory.pod(number, 2))
         })?;
         let replica = sandbox.replica(settings.pintle, &[])?;
         sandbox.load(LIST_PODS)?;
         let refusals = in_parallel(REQUESTS, |number| {
-            match sandbox.call("POST", DRY_CREATE, Some(&model.pod(count + number, 2))) {
+            match sandbox.call("POST", DRY_CREATE, Some(&pod_factory.pod(count + number, 2))) {
                 Ok(_) => bail!("the policy did not refuse a Pod"),
                 Err(refusal) => Ok(refusal.to_string()),
             }
@@ -154,16 +156,10 @@ pub(super) fn lists(settings: &Settings) -> Result<Table> {
             ensure!(refusal.contains("memory limit"), "a request failed: {refusal}");
             past_limit += 1.0;
         }
-        let figures = memory(&replica)?.into_iter().chain([(PAST_LIMIT, past_limit)]);
-        table.push(format!("{} Pods", counted(count)), figures);
+        let figures = idle_memory(&replica)?.into_iter().chain([(PAST_LIMIT, past_limit)]);
+        table.push(format!("{} Pods", with_commas(count)), figures);
     }
     Ok(table)
-}
-
-fn memory(replica: &Replica) -> Result<[(Column, f64); 2]> {
-    let process = Processes(vec![replica.process_id()]);
-    process.settle()?;
-    Ok([(MEMORY, process.memory()?), (PEAK, process.peak()?)])
 }
 
 pub(super) fn check(table: &Table) -> Result<()> {

@@ -30,13 +30,12 @@ pub(super) struct Args {
 
 impl Args {
     pub(super) fn cases(&self) -> impl Iterator<Item = Case> {
-        if self.cases.is_empty() {
+        let cases = if self.cases.is_empty() {
             Case::value_variants()
         } else {
             &self.cases
-        }
-        .iter()
-        .copied()
+        };
+        cases.iter().copied()
     }
 }
 

@@ -8,7 +8,7 @@ use pintle_value::{Value, json};
 
 use super::Settings;
 use super::server::Server;
-use crate::bench::table::{Column, Table, counted};
+use crate::bench::table::{Column, Table, with_commas};
 use crate::bench::workload::Family;
 
 const CHANGE: Column = Column("change_ms", "A change takes effect (ms)");
@@ -67,7 +67,7 @@ fn grow(settings: &Settings, title: &str, make: impl Fn(usize) -> (Family, Value
             })
         })?;
         table.push(
-            counted(count),
+            with_commas(count),
             server
                 .figures()?
                 .into_iter()
@@ -80,7 +80,7 @@ fn grow(settings: &Settings, title: &str, make: impl Fn(usize) -> (Family, Value
 }
 
 /// Adds to the message of the first ClusterPolicy.
-pub(super) fn reword(server: &Server, addition: &str) -> Result<()> {
+pub(super) fn change_message(server: &Server, addition: &str) -> Result<()> {
     let policy = Family::Classic
         .policies()?
         .into_iter()
@@ -109,7 +109,7 @@ fn change(server: &Server, round: usize) -> Result<[(Column, f64); 2]> {
         let (_, seconds) = server.work(|| {
             let addition = format!("as of revision {round}-{number}");
             let started = Instant::now();
-            reword(server, &addition)?;
+            change_message(server, &addition)?;
             while !webhook
                 .refusal(&violation.pod)?
                 .is_some_and(|refusal| refusal.contains(&addition))

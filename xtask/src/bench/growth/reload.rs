@@ -7,7 +7,8 @@ use pintle_sandbox::{Replica, Sandbox};
 use pintle_value::{Value, json};
 
 use super::Settings;
-use crate::bench::table::{Column, MEMORY, PEAK, Table, counted};
+use super::server::idle_memory;
+use crate::bench::table::{Column, Table, with_commas};
 use crate::bench::usage::Processes;
 
 const SECRETS: &str = "/api/v1/namespaces/default/secrets";
@@ -33,7 +34,7 @@ pub(super) fn run(settings: &Settings) -> Result<Table> {
     let mut replica = sandbox.replica(settings.pintle, &FLAGS)?;
     let mut table = Table::new("Restarts by annotation");
     wait_for_count(&sandbox, &replica, IN_SYNC, 0)?;
-    table.push("An empty cluster", memory(&replica)?);
+    table.push("An empty cluster", idle_memory(&replica)?);
 
     for number in 0..secrets {
         let data = json!({ "key": format!("{:04}", number % 10_000).repeat(SECRET_LETTERS / 4) });
@@ -51,27 +52,27 @@ pub(super) fn run(settings: &Settings) -> Result<Table> {
     table.push(
         format!(
             "{} Secrets of 50 KB, {} Deployments",
-            counted(secrets),
-            counted(readers)
+            with_commas(secrets),
+            with_commas(readers)
         ),
-        memory(&replica)?,
+        idle_memory(&replica)?,
     );
 
     replica.stop(&sandbox)?;
     replica = sandbox.replica(settings.pintle, &FLAGS)?;
     // No workload is in sync before every Secret has been listed.
     wait_for_count(&sandbox, &replica, IN_SYNC, readers)?;
-    table.push("after a restart", memory(&replica)?);
+    table.push("after a restart", idle_memory(&replica)?);
 
     let listed = change_each(&sandbox, &replica, readers)?;
     table.push(
         "a change of each Deployment's own Secret",
-        memory(&replica)?.into_iter().chain([listed]),
+        idle_memory(&replica)?.into_iter().chain([listed]),
     );
     let times = change_shared(&sandbox, &replica, readers)?;
     table.push(
         "a change of the Secret that all read",
-        memory(&replica)?.into_iter().chain(times),
+        idle_memory(&replica)?.into_iter().chain(times),
     );
     Ok(table)
 }
@@ -174,12 +175,6 @@ fn change(sandbox: &Sandbox, secret: &str, round: usize) -> Result<Value> {
 
 fn process(replica: &Replica) -> Processes {
     Processes(vec![replica.process_id()])
-}
-
-fn memory(replica: &Replica) -> Result<[(Column, f64); 2]> {
-    let process = process(replica);
-    process.settle()?;
-    Ok([(MEMORY, process.memory()?), (PEAK, process.peak()?)])
 }
 
 /// The list calls for Secrets, ConfigMaps and workloads, by the replica's own metrics.

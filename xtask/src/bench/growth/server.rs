@@ -60,12 +60,9 @@ impl Server {
     /// What the review of one of these Pods costs with each family.
     pub(super) fn costs(&self, pods: &[Value], clients: usize) -> Result<[(Column, f64); 2]> {
         let cpu = |family| {
-            anyhow::Ok(
-                self.webhook(family)?
-                    .allowed(pods)?
-                    .send(&self.process(), clients, self.duration)?
-                    .cpu_us,
-            )
+            let requests = self.webhook(family)?.allowed(pods)?;
+            let result = requests.send(&self.process(), clients, self.duration)?;
+            anyhow::Ok(result.cpu_us)
         };
         Ok([(CLASSIC_CPU, cpu(Family::Classic)?), (CEL_CPU, cpu(Family::Cel)?)])
     }
@@ -91,6 +88,13 @@ impl Server {
     pub(super) fn create(&self, numbers: Range<usize>, make: impl Fn(usize) -> (String, Value) + Sync) -> Result<()> {
         create(&self.sandbox, numbers, make)
     }
+}
+
+/// A replica's memory once it is idle, and its peak.
+pub(super) fn idle_memory(replica: &Replica) -> Result<[(Column, f64); 2]> {
+    let process = Processes(vec![replica.process_id()]);
+    process.settle()?;
+    Ok([(MEMORY, process.memory()?), (PEAK, process.peak()?)])
 }
 
 /// As [`Server::create`], in any sandbox.

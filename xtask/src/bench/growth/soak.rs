@@ -7,10 +7,10 @@ use anyhow::{Result, anyhow};
 use pintle_value::{Value, json};
 
 use super::Settings;
-use super::policies::{reword, unrelated_policy};
+use super::policies::{change_message, unrelated_policy};
 use super::server::Server;
 use crate::bench::load::{MANY_CLIENTS, Requests};
-use crate::bench::table::{Column, Table, counted};
+use crate::bench::table::{Column, Table, with_commas};
 use crate::bench::workload::{Family, review};
 
 const CHANGED: Column = Column("policy_writes", "Writes of policies");
@@ -41,7 +41,7 @@ pub(super) fn run(settings: &Settings) -> Result<Table> {
         .requests;
         if sent * SAMPLES / total > sampled {
             table.push(
-                counted(sent),
+                with_commas(sent),
                 server.memory()?.into_iter().chain([(CHANGED, 3.0 * changes as f64)]),
             );
         }
@@ -82,7 +82,7 @@ fn mixed(server: &Server, paths: &[String], round: usize) -> Requests {
 
 /// Edits a policy that the requests meet, and adds and removes one whose name is new.
 fn change(server: &Server, number: usize) -> Result<()> {
-    reword(server, &format!("as of revision {number}"))?;
+    change_message(server, &format!("as of revision {number}"))?;
     let family = if number.is_multiple_of(2) {
         Family::Classic
     } else {

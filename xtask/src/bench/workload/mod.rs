@@ -62,14 +62,13 @@ pub(super) struct Workload {
 impl Workload {
     /// The Pods as their author wrote them.
     pub(super) fn written() -> Result<Self> {
-        let model = Model::new()?;
+        let pod_factory = PodFactory::new()?;
         let violation = |changes: &Value| {
-            let mut pod = model.pod(0, 3);
+            let mut pod = pod_factory.pod(0, 3);
             let mut containers = pod["spec"]["containers"].items().to_vec();
-            containers
-                .last_mut()
-                .into_iter()
-                .for_each(|container| overwrite(container, &changes["container"]));
+            if let Some(container) = containers.last_mut() {
+                overwrite(container, &changes["container"]);
+            }
             pod.set(&["spec", "containers"], containers);
             overwrite(&mut pod, &changes["pod"]);
             Violation {
@@ -79,7 +78,7 @@ impl Workload {
             }
         };
         Ok(Self {
-            compliant: (0..DIFFERENT_PODS).map(|index| model.pod(index, 3)).collect(),
+            compliant: (0..DIFFERENT_PODS).map(|index| pod_factory.pod(index, 3)).collect(),
             violations: yaml::parse(include_str!("violations.yaml"))?
                 .items()
                 .iter()
@@ -103,9 +102,9 @@ impl Workload {
 }
 
 /// Makes compliant Pods.
-pub(super) struct Model(Value);
+pub(super) struct PodFactory(Value);
 
-impl Model {
+impl PodFactory {
     pub(super) fn new() -> Result<Self> {
         Ok(Self(yaml::parse(include_str!("pod.yaml"))?))
     }

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use pintle_background::Id;
 use pintle_background::rehearsal::generator;
 use pintle_engine::Secrecy;
-use pintle_rehearsal::{Answer, Failure, Overlay, Rehearsal, Write, dry_run, is_policy_or_exception};
+use pintle_rehearsal::{DryRunResult, Failure, Overlay, Rehearsal, Write, dry_run, is_policy_or_exception};
 use pintle_value::Value;
 use rayon::prelude::*;
 use serde::Serialize;
@@ -194,9 +194,9 @@ fn refusals_by_server(overlay: &Overlay, all: &[(&Id, &Write)]) -> (BTreeMap<Id,
     let mut untried = 0;
     for ((id, write), answer) in ids.into_iter().zip(&writes).zip(dry_run(&overlay.base, &writes)) {
         match answer {
-            Answer::Accepted => {}
-            Answer::Unknown => untried += 1,
-            Answer::Refused(message) => _ = refusals.insert(id.clone(), refusal(overlay, id, write, message)),
+            DryRunResult::Accepted => {}
+            DryRunResult::Unknown => untried += 1,
+            DryRunResult::Refused(message) => _ = refusals.insert(id.clone(), refusal(overlay, id, write, message)),
         }
     }
     (refusals, untried)
