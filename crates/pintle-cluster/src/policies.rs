@@ -269,7 +269,7 @@ impl Compiled {
     /// Controllers look at every policy in each new snapshot, so the pause in a run of changes grows with their number.
     /// There is none unless another change is waiting, or the leader could mark a policy Ready that is not in force here.
     fn pause(&self, pending: &Pending) -> Duration {
-        let is_change = |(key, (document, is_deleted)): (&Key, &(Value, bool))| {
+        let is_change = |(key, (document, is_deleted)): (&ObjectKey, &(Value, bool))| {
             let known = match Id::of(document) {
                 Some(id) => self.policies.get(&id).map(|it| &it.source),
                 None => self.exceptions.get(key).map(|it| &it.source),

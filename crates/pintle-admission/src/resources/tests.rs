@@ -84,7 +84,8 @@ async fn replica(settings: &Value) -> Arc<Resources> {
 
 /// Stores the webhooks, and gives whether `/validate/fail` and `/validate/ignore` then refuse a ConfigMap.
 async fn refusals(replica: &Arc<Resources>, webhooks: &[Value], name: &str) -> [bool; 2] {
-    let (client, api) = (replica.cluster.client(), api(WebhookType::Validate));
+    let client = replica.cluster.client();
+    let api = api(WebhookType::Validate);
     let metadata = json!({"name": resource_configuration(WebhookType::Validate)});
     let mut configuration = json!({"apiVersion": api.api_version(), "kind": api.kind, "metadata": metadata});
     let stored = client.get(&api, "", configuration.name()).await.unwrap();
@@ -158,8 +159,8 @@ async fn an_audit_puts_no_name_that_may_come_from_a_secret_into_an_event() {
     secret.secrecy = Secrecy::of_background_write(&secret, Vec::new());
     for mut request in [request("public"), secret] {
         request.stage = Stage::Validating;
-        let terms = resources.options.terms(Rules::Urgent);
-        let mut decision = admit(&set, &request, &terms, &resources.cluster.world(TIMEOUT));
+        let admission_options = resources.options.admission_options(Rules::Urgent);
+        let mut decision = admit(&set, &request, &admission_options, &resources.cluster.world(TIMEOUT));
         assert_eq!((decision.is_allowed(), decision.outcomes.len()), (true, 1));
         resources.publish(&request, &mut decision);
     }

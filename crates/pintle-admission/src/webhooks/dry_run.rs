@@ -67,7 +67,7 @@ pub(super) struct DryRun<'a> {
 }
 
 impl DryRun<'_> {
-    /// Tries a webhook that has the ConfigMap's settings and nothing from any policy. Gives the objection, if any.
+    /// Tries a webhook that has the ConfigMap's settings and nothing from any policy. Gives the rejection, if any.
     pub(super) async fn control(&self) -> Result<Option<String>, Error> {
         self.hooks(WebhookType::Validate, &[self.planner.control()], MAX_BYTES)
             .await
