@@ -146,7 +146,7 @@ impl DryRun<'_> {
         if self.control().await?.is_some() {
             return Ok(false);
         }
-        tracing::warn!(policy = %policy.id, rejection, "the API server refuses a policy's webhook");
+        tracing::warn!(policy = %policy.id, objection = rejection, "the API server refuses a policy's webhook");
         let fallbacks: &[Fallback] = if policy.id.kind.evaluates_webhook_conditions() {
             &[Fallback::DropConditions, Fallback::FailClosed]
         } else {

@@ -66,7 +66,7 @@ pub(crate) struct EventRunner {
     /// Whether the user has been told that the role may not read a trigger.
     has_warned: AtomicBool,
     /// The last version of the policy whose run on existing triggers no leader will repeat.
-    finished_run: Mutex<Option<Arc<Plan>>>,
+    finished_run: Mutex<Option<Arc<PolicyVersion>>>,
 }
 
 #[derive(Default)]
@@ -146,16 +146,16 @@ impl EventRunner {
     }
 
     /// Notes that the run for this version of the policy is stored as finished, or that none is due.
-    pub(crate) fn finish_run(&self, plan: &Arc<Plan>) {
-        *self.finished_run.lock() = Some(Arc::clone(plan));
+    pub(crate) fn finish_run(&self, policy_version: &Arc<PolicyVersion>) {
+        *self.finished_run.lock() = Some(Arc::clone(policy_version));
     }
 
     fn has_finished_run(&self) -> bool {
-        let current = self.plan();
+        let current = self.policy_version();
         let finished = self.finished_run.lock();
         finished
             .as_ref()
-            .is_some_and(|plan| plan.version() == current.version())
+            .is_some_and(|policy_version| policy_version.version() == current.version())
     }
 
     /// Whether the webhook has lately recorded a write of the trigger.

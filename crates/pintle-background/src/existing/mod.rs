@@ -62,7 +62,7 @@ impl ExistingTriggers {
         };
         let mut pass = Pass::new(self, purpose);
         if !is_due {
-            self.events.finish_run(&self.plan);
+            self.events.finish_run(&self.policy_version);
             return pass.run(hold).await;
         }
         let progress = pass.progress.clone();
@@ -87,7 +87,7 @@ impl ExistingTriggers {
                 .patch_status(&id, status("Completed", Some(generation)))
         };
         persist(complete, |error| pass.report(error)).await;
-        self.events.finish_run(&self.plan);
+        self.events.finish_run(&self.policy_version);
         // A trigger may have been made after the list, and before the webhook covered it.
         sleep_until(began + CATCH_UP_AFTER).await;
         pass.catch_up(self.sync.hold()).await;

@@ -224,7 +224,8 @@ impl<'a> Jobs<'a> {
                 workloads.lock().record_job(self.key, &job, options);
                 let mut cron_job = self.key.object();
                 cron_job.set(&["metadata", "uid"], &job["metadata"]["ownerReferences"][0]["uid"]);
-                cx.history_writer().record(Verb::Restarted, &cron_job, planned.attribution());
+                cx.history_writer()
+                    .record(Verb::Restarted, &cron_job, planned.attribution());
             }
             Err(error) if error.is(is_namespace_gone) => {}
             Err(error) => {
