@@ -140,8 +140,10 @@ impl Writer<'_> {
         reconciler.shared.chains.writing(id, applier.depth);
         let stored = match write {
             Write::Create => {
-                // A user may have turned sync off and deleted the object straight afterwards.
-                if reconciler.store.ownership(id).is_some() {
+                // A user may have turned sync off and deleted the object straight afterwards. That edit ends
+                // the policy's ownership, so what counts here is whether it ever had it.
+                let was_owned = reconciler.store.inventory().ownership(id).is_some();
+                if was_owned {
                     applier.check_policy().await?;
                 }
                 self.create().await?

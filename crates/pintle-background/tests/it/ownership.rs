@@ -593,6 +593,20 @@ async fn sync_that_is_turned_off_while_a_replacement_is_being_prepared_keeps_the
 }
 
 #[tokio::test(start_paused = true)]
+async fn sync_that_is_turned_off_while_a_deleted_copy_is_being_read_leaves_it_deleted() {
+    let (cluster, _) = with_copy(DATA).await;
+    cluster.faults.lock().stalled_call = Some(("get", "Secret"));
+    cluster.delete(&id("Secret", "shop/copy")).await;
+    pass(1).await;
+    assert_eq!(cluster.faults.lock().stalled_call, None);
+    cluster
+        .load(&policy(DATA).replace("synchronize: true", "synchronize: false"))
+        .await;
+    pass(60).await;
+    assert_eq!(copy(&cluster), Value::Null);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_copy_stays_in_sync_when_its_rule_is_edited_to_name_other_operations() {
     for (is_updated, operation) in [(true, "CREATE"), (false, "UPDATE")] {
         let (cluster, made) = with_copy(CLONE).await;
