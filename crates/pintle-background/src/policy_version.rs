@@ -169,6 +169,10 @@ impl Rule {
             && (is_later_copy || labels::is_generated_by(object, &policy.id))
     }
 
+    pub(crate) fn restarts_periodically(&self) -> bool {
+        matches!(&self.entry.rule.action, Action::MutateExisting(mutation) if mutation.restarts_periodically)
+    }
+
     /// Whether the periodic run includes the rule. One that gives new values each time must ask for that.
     pub(crate) fn runs_periodically(&self) -> bool {
         let Action::MutateExisting(mutation) = &self.entry.rule.action else {

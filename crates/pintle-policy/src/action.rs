@@ -76,6 +76,8 @@ pub struct ExistingMutation {
     pub on_policy_update: bool,
     /// Whether the periodic run takes in the rule even if it names operations.
     pub always_periodic: bool,
+    /// Whether the periodic run may change Pod templates.
+    pub restarts_periodically: bool,
     /// Whether requests made by the background role itself are ignored as triggers.
     pub skip_own_requests: bool,
     /// The types that it may write, as far as they are known before evaluation.

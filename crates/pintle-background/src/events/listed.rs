@@ -121,7 +121,7 @@ impl ListedTrigger {
                 is_for_policy_change: self.reason == RunReason::PolicyChange,
                 time: api.now(),
                 revision: 0,
-                limit: if rule.runs_on_existing() {
+                limit: if matches!(self.reason, RunReason::PolicyChange) || rule.restarts_periodically() {
                     WriteLimit::None
                 } else {
                     WriteLimit::NoRestart

@@ -123,6 +123,33 @@ async fn a_periodic_run_restarts_only_for_a_rule_that_asks() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_mutating_policy_restarts_when_it_is_created_and_not_every_hour() {
+    let cluster = shop(
+        r#"
+apiVersion: policies.kyverno.io/v1
+kind: MutatingPolicy
+metadata: {name: restart}
+spec:
+  evaluation: {mutateExisting: {enabled: true}}
+  matchConstraints:
+    resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [secrets], resourceNames: [a]}]
+  targetMatchConstraints:
+    resourceRules: [{apiGroups: [apps], apiVersions: [v1], resources: [deployments]}]
+  mutations:
+    - patchType: JSONPatch
+      jsonPatch:
+        expression: >-
+          [JSONPatch{op: 'add', path: '/spec/template/metadata', value: {'annotations': {'mark': random('[a-z]{12}')}}}]
+"#,
+    )
+    .await;
+    pass(60).await;
+    assert_eq!(rollouts(&cluster), 1);
+    pass(2 * 3600).await;
+    assert_eq!(rollouts(&cluster), 1);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_refused_update_is_not_confirmed_by_another_write() {
     let cluster = shop(&restart_policy(RANDOM, "UPDATE")).await;
     cluster.kill_leader();

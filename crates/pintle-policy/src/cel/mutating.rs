@@ -49,6 +49,7 @@ impl Spec for MutatingSpec {
             let mutation = ExistingMutation {
                 on_policy_update: true,
                 always_periodic: true,
+                restarts_periodically: false,
                 skip_own_requests: evaluation.skip_background_requests(),
                 targets: targets.rules.iter().map(written).collect(),
             };

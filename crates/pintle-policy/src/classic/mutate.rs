@@ -97,6 +97,7 @@ impl Compiler<'_> {
         let action = Action::MutateExisting(ExistingMutation {
             on_policy_update,
             always_periodic: false,
+            restarts_periodically: on_policy_update,
             skip_own_requests: rule.skip_background_requests(),
             targets: targets.iter().filter_map(|target| target.address.types()).collect(),
         });
