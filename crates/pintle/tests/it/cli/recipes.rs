@@ -135,8 +135,11 @@ fn a_completed_job_is_kept_for_a_day_and_a_failed_one_for_a_week() {
 fn pod_security_refuses_nothing_until_its_marked_line_is_changed() {
     for family in FAMILIES {
         let workspace = create("pod-security", family);
-        let refusals =
-            "pintle explain recipe/policy.yaml -r recipe/tests/resources.yaml | grep -c 'would refuse'; true";
+        // The CEL policy leaves this namespace out by the label that the API server would give it.
+        let system = "{apiVersion: v1, kind: Namespace, metadata: {name: kube-system}}";
+        write(&workspace, "system.yaml", system);
+        let refusals = "pintle explain recipe/policy.yaml -r recipe/tests/resources.yaml -r system.yaml \
+                        | grep -c 'would refuse'; true";
         assert_eq!(workspace.run(refusals), "0\n");
         succeed(&workspace, "sed -i 's/: .* # To enforce:/:/' recipe/policy.yaml");
         // The 16 that the test expects to fail, and the one whose exempt namespace only the test describes.
