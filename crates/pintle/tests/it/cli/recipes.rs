@@ -136,9 +136,9 @@ fn pod_security_refuses_nothing_until_its_marked_line_is_changed() {
     for family in FAMILIES {
         let workspace = create("pod-security", family);
         // The CEL policy leaves this namespace out by the label that the API server would give it.
-        let system = "{apiVersion: v1, kind: Namespace, metadata: {name: kube-system}}";
-        write(&workspace, "system.yaml", system);
-        let refusals = "pintle explain recipe/policy.yaml -r recipe/tests/resources.yaml -r system.yaml \
+        let values = "{apiVersion: cli.kyverno.io/v1alpha1, kind: Values, namespaceSelector: [{name: kube-system}]}";
+        write(&workspace, "values.yaml", values);
+        let refusals = "pintle explain recipe/policy.yaml -r recipe/tests/resources.yaml -f values.yaml \
                         | grep -c 'would refuse'; true";
         assert_eq!(workspace.run(refusals), "0\n");
         succeed(&workspace, "sed -i 's/: .* # To enforce:/:/' recipe/policy.yaml");
