@@ -1361,6 +1361,9 @@ properties:
                       - v1.30
                       - v1.31
                       - v1.32
+                      - v1.33
+                      - v1.34
+                      - v1.35
                       - latest
                     exclude:
                       type: array
@@ -4217,6 +4220,9 @@ properties:
                           - v1.30
                           - v1.31
                           - v1.32
+                          - v1.33
+                          - v1.34
+                          - v1.35
                           - latest
                         exclude:
                           type: array
