@@ -1,45 +1,16 @@
-//! What the targets share: a world with nothing in it, and the laws that hold for every evaluation.
+//! What the targets share: a Pod, and the laws that hold for every evaluation.
 
 use std::sync::{Arc, LazyLock};
 
-use jiff::Timestamp;
-use pintle_engine::world::{self, Options};
-use pintle_engine::{Evaluation, Request, Status, World, evaluate};
-use pintle_policy::matcher::{ApiType, Operation, Selector};
+use pintle_engine::world::Empty;
+use pintle_engine::{Evaluation, Request, Status, evaluate};
+use pintle_policy::matcher::{ApiType, Operation};
 use pintle_policy::{Policy, PolicySet};
 use pintle_value::patch::{self, Mode};
 use pintle_value::{Value, json, yaml};
 
 /// The object that a target reads when its input gives none.
 pub static POD: LazyLock<Value> = LazyLock::new(|| yaml::parse(include_str!("pod.yaml")).unwrap());
-
-struct Empty(Options);
-
-impl World for Empty {
-    fn now(&self) -> Timestamp {
-        Timestamp::UNIX_EPOCH
-    }
-
-    fn random_seed(&self) -> u64 {
-        1
-    }
-
-    fn options(&self) -> &Options {
-        &self.0
-    }
-
-    fn namespace(&self, _: &str) -> Result<Value, pintle_engine::world::Error> {
-        Ok(Value::Null)
-    }
-
-    fn list_named(&self, _: &ApiType, _: &str, _: &Selector, _: &world::Names) -> Result<Vec<Value>, world::Error> {
-        Err(world::Error::Unavailable("the Kubernetes API"))
-    }
-
-    fn verifiers(&self, _: &pintle_engine::Request) -> Vec<pintle_policy::Entry> {
-        Vec::new()
-    }
-}
 
 /// Cuts an input at its first `---` line into a text, and the document that the text is tried on.
 pub fn text_and_document(input: &str) -> Option<(&str, Value)> {
@@ -60,7 +31,7 @@ pub fn create(object: &Value) -> Request {
 
 /// Runs every rule, and checks that the patch that a webhook would answer with gives the mutated object.
 pub fn run(policies: &PolicySet, request: &Request) -> Evaluation {
-    let evaluation = evaluate(policies.entries(), request, &Empty(Options::default()));
+    let evaluation = evaluate(policies.entries(), request, &Empty::default());
     assert_diff_applies(request.object(), &evaluation.object);
     evaluation
 }

@@ -8,9 +8,9 @@ use std::sync::Arc;
 
 use criterion::Criterion;
 use pintle_cel::{Activation, Arena, Env, Libraries, Offline, Program, Slot, Type, syntax};
-use pintle_engine::world::{self, Options};
-use pintle_engine::{Request, Status, World};
-use pintle_policy::matcher::{ApiType, Operation, Selector};
+use pintle_engine::world::Empty;
+use pintle_engine::{Request, Status};
+use pintle_policy::matcher::{ApiType, Operation};
 use pintle_policy::{Phase, Policy, PolicySet};
 use pintle_value::{Value, yaml};
 
@@ -37,34 +37,6 @@ fn main() {
     through_the_engine(&mut criterion, &policies, &pod);
 }
 
-struct Empty(Options);
-
-impl World for Empty {
-    fn now(&self) -> jiff::Timestamp {
-        jiff::Timestamp::UNIX_EPOCH
-    }
-
-    fn random_seed(&self) -> u64 {
-        0
-    }
-
-    fn options(&self) -> &Options {
-        &self.0
-    }
-
-    fn namespace(&self, _: &str) -> Result<Value, pintle_engine::world::Error> {
-        Ok(Value::Null)
-    }
-
-    fn list_named(&self, _: &ApiType, _: &str, _: &Selector, _: &world::Names) -> Result<Vec<Value>, world::Error> {
-        Err(world::Error::Unavailable("the Kubernetes API"))
-    }
-
-    fn verifiers(&self, _: &pintle_engine::Request) -> Vec<pintle_policy::Entry> {
-        Vec::new()
-    }
-}
-
 /// Selecting, matching and evaluating the policies, and building their outcomes.
 fn through_the_engine(criterion: &mut Criterion, policies: &[Value], pod: &Value) {
     let set = PolicySet::new(
@@ -75,7 +47,7 @@ fn through_the_engine(criterion: &mut Criterion, policies: &[Value], pod: &Value
         Vec::new(),
     );
     let request = Request::new(Operation::Create, ApiType::new("v1", "Pod", "pods", true), pod.clone());
-    let world = Empty(Options::default());
+    let world = Empty::default();
     let run = || pintle_engine::evaluate(request.candidates(&set, Phase::Validate), black_box(&request), &world);
     assert_eq!(
         run()

@@ -7,11 +7,13 @@ use futures::{FutureExt, Stream, TryStreamExt, future, stream};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use pintle_engine::trace::Trace;
-use pintle_engine::world::{ApiPath, Error, Finding, HttpAnswer, HttpCall, Names, Options, Roles, Verification};
+use pintle_engine::world::{
+    ApiPath, Error, Finding, HttpAnswer, HttpCall, Names, Options, Roles, Verification, verifiers_in,
+};
 use pintle_engine::{Request, World};
 use pintle_policy::matcher::{ApiType, Selector, TypePattern};
 use pintle_policy::signing::Access;
-use pintle_policy::{Entry, Id, Phase};
+use pintle_policy::{Entry, Id};
 use pintle_value::image::Reference;
 use pintle_value::{Gvk, Value};
 use tokio::time::Instant;
@@ -288,10 +290,7 @@ impl World for Live {
     }
 
     fn verifiers(&self, request: &Request) -> Vec<Entry> {
-        request
-            .candidates(&self.cluster.policies().current(), Phase::VerifyImages)
-            .cloned()
-            .collect()
+        verifiers_in(&self.cluster.policies().current(), request)
     }
 
     fn authorize(&self, spec: &Value) -> Result<Value, Error> {

@@ -5,12 +5,12 @@ use std::cell::RefCell;
 use jiff::Timestamp;
 use pintle_engine::trace::Trace;
 use pintle_engine::world::{
-    ApiPath, Error, Finding, HttpAnswer, HttpCall, Names, Options, Roles, SignedArtifact, Verification,
+    ApiPath, Error, Finding, HttpAnswer, HttpCall, Names, Options, Roles, SignedArtifact, Verification, verifiers_in,
 };
 use pintle_engine::{Request, World};
 use pintle_policy::matcher::{ApiType, Selector, TypePattern};
 use pintle_policy::signing::{Access, Proof, Signer};
-use pintle_policy::{Entry, Phase, PolicySet};
+use pintle_policy::{Entry, PolicySet};
 use pintle_value::image::Reference;
 use pintle_value::regex::Regex;
 use pintle_value::{Gvk, Gvr, Str, Value, Wildcard, json};
@@ -262,10 +262,7 @@ impl World for CaseWorld<'_> {
     }
 
     fn verifiers(&self, request: &Request) -> Vec<Entry> {
-        request
-            .candidates(self.policies, Phase::VerifyImages)
-            .cloned()
-            .collect()
+        verifiers_in(self.policies, request)
     }
 }
 

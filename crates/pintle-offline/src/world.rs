@@ -7,11 +7,13 @@ use std::sync::{Arc, LazyLock};
 use jiff::Timestamp;
 use pintle_cluster::types;
 use pintle_engine::trace::Trace;
-use pintle_engine::world::{ApiPath, Error, Finding, HttpAnswer, HttpCall, Names, Options, Roles, Verification};
+use pintle_engine::world::{
+    ApiPath, Error, Finding, HttpAnswer, HttpCall, Names, Options, Roles, Verification, verifiers_in,
+};
 use pintle_engine::{Request, World};
 use pintle_policy::matcher::{ApiType, Selector, TypePattern};
 use pintle_policy::signing::Access;
-use pintle_policy::{Entry, Kind, Phase, Policy, PolicySet};
+use pintle_policy::{Entry, Kind, Policy, PolicySet};
 use pintle_value::image::Reference;
 use pintle_value::{Gvk, Value, json};
 
@@ -301,9 +303,6 @@ impl World for PolicyWorld<'_> {
     }
 
     fn verifiers(&self, request: &Request) -> Vec<Entry> {
-        request
-            .candidates(self.policies, Phase::VerifyImages)
-            .cloned()
-            .collect()
+        verifiers_in(self.policies, request)
     }
 }

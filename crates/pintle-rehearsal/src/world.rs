@@ -8,13 +8,15 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use pintle_admission::preview::ResourceAttributes;
 use pintle_cluster::{Config, WorldFactory};
-use pintle_engine::world::{ApiPath, Error, Finding, HttpAnswer, HttpCall, Names, Options, Roles, Verification};
+use pintle_engine::world::{
+    ApiPath, Error, Finding, HttpAnswer, HttpCall, Names, Options, Roles, Verification, verifiers_in,
+};
 use pintle_engine::{Request, World};
 use pintle_memory_server::{Scope, scale};
 use pintle_offline::{api, global_context};
 use pintle_policy::matcher::{ApiType, Selector, TypePattern};
 use pintle_policy::signing::Access;
-use pintle_policy::{Entry, Phase, PolicySet};
+use pintle_policy::{Entry, PolicySet};
 use pintle_value::image::Reference;
 use pintle_value::{Gvk, Value};
 
@@ -172,9 +174,6 @@ impl<P: Deref<Target = PolicySet>> World for OverlayWorld<'_, P> {
     }
 
     fn verifiers(&self, request: &Request) -> Vec<Entry> {
-        request
-            .candidates(&self.policies, Phase::VerifyImages)
-            .cloned()
-            .collect()
+        verifiers_in(&self.policies, request)
     }
 }

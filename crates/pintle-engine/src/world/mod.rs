@@ -1,14 +1,16 @@
 //! Everything that a policy can read besides the request.
 
 mod api_path;
+mod empty;
 mod policy_access;
 mod signatures;
 
 pub use api_path::ApiPath;
+pub use empty::Empty;
 use jiff::Timestamp;
 use pintle_policy::matcher::{ApiType, Selector, TypePattern};
 use pintle_policy::signing::Access;
-use pintle_policy::{Entry, Id};
+use pintle_policy::{Entry, Id, Phase, PolicySet};
 use pintle_value::image::Reference;
 pub(crate) use policy_access::{EvaluationCache, PolicyAccess};
 pub use signatures::{Finding, SignedArtifact, Verification};
@@ -137,6 +139,11 @@ pub trait World {
 
     /// All rules in force that may verify the request's images, for a rule that requires one of them to have done so.
     fn verifiers(&self, request: &Request) -> Vec<Entry>;
+}
+
+/// The answer to [`World::verifiers`] of a world in which these policies are in force.
+pub fn verifiers_in(policies: &PolicySet, request: &Request) -> Vec<Entry> {
+    request.candidates(policies, Phase::VerifyImages).cloned().collect()
 }
 
 pub fn config_maps() -> ApiType {

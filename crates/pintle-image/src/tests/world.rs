@@ -194,9 +194,6 @@ impl World for Cluster {
     }
 
     fn verifiers(&self, request: &Request) -> Vec<Entry> {
-        request
-            .candidates(&self.policies, Phase::VerifyImages)
-            .cloned()
-            .collect()
+        world::verifiers_in(&self.policies, request)
     }
 }
