@@ -10,26 +10,21 @@ use crate::Problems;
 /// Reads `value`, which stands at `at` in its document. A null field is absent, and an unknown one is a warning.
 /// Gives `None` after reporting the first field that has the wrong type or is missing.
 pub fn parse<T: DeserializeOwned>(value: &Value, at: &Path, problems: &mut Problems) -> Option<T> {
-    let cursor = Cursor {
-        steps: at.steps().to_vec(),
-        problems,
-        strict: false,
-    };
-    read(value, cursor)
+    read(value, at, problems, false)
 }
 
 /// Like [`parse`], in the way that Kyverno's CLI reads its own files: a field's name may be in any case, and an
 /// unknown one is an error.
 pub fn parse_strict<T: DeserializeOwned>(value: &Value, at: &Path, problems: &mut Problems) -> Option<T> {
-    let cursor = Cursor {
-        steps: at.steps().to_vec(),
-        problems,
-        strict: true,
-    };
-    read(value, cursor)
+    read(value, at, problems, true)
 }
 
-fn read<T: DeserializeOwned>(value: &Value, mut cursor: Cursor<'_>) -> Option<T> {
+fn read<T: DeserializeOwned>(value: &Value, at: &Path, problems: &mut Problems, strict: bool) -> Option<T> {
+    let mut cursor = Cursor {
+        steps: at.steps().to_vec(),
+        problems,
+        strict,
+    };
     T::deserialize(Reader {
         value,
         cursor: &mut cursor,

@@ -14,23 +14,17 @@ pub struct Address<'a> {
 impl Matcher {
     /// The only namespaces in which it can hold; `None` if it may hold in any.
     pub(crate) fn namespaces(&self) -> Option<Vec<Str>> {
-        self.literals(|clause| {
-            if let Self::Namespaces(patterns) = clause {
-                Some(patterns)
-            } else {
-                None
-            }
+        self.literals(|clause| match clause {
+            Self::Namespaces(patterns) => Some(patterns),
+            _ => None,
         })
     }
 
     /// The only names for which it can hold; `None` if it may hold for any.
     pub(crate) fn names(&self) -> Option<Vec<Str>> {
-        self.literals(|clause| {
-            if let Self::Names(patterns) = clause {
-                Some(patterns)
-            } else {
-                None
-            }
+        self.literals(|clause| match clause {
+            Self::Names(patterns) => Some(patterns),
+            _ => None,
         })
     }
 

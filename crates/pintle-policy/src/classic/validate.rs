@@ -66,18 +66,11 @@ impl Compiler<'_> {
         path: &Path,
     ) -> Option<Validation> {
         let rule = whole.name.as_str();
-        let api::Validation {
-            pattern,
-            any_pattern,
-            deny,
-            foreach,
-            ..
-        } = source;
         let written = CheckFields {
-            pattern: pattern.as_ref(),
-            any_pattern: any_pattern.as_ref(),
-            deny: deny.as_ref(),
-            foreach,
+            pattern: source.pattern.as_ref(),
+            any_pattern: source.any_pattern.as_ref(),
+            deny: source.deny.as_ref(),
+            foreach: &source.foreach,
         };
         let others = [
             ("assert", source.assert.is_some()),
