@@ -23,14 +23,6 @@ impl ControlPlane for AdmitsAll {
     }
 }
 
-fn events() -> ApiType {
-    ApiType::new("events.k8s.io/v1", "Event", "events", true)
-}
-
-fn config_maps() -> ApiType {
-    ApiType::new("v1", "ConfigMap", "configmaps", true)
-}
-
 fn policies() -> ApiType {
     Kind::named("ClusterPolicy").unwrap().into()
 }
@@ -41,7 +33,7 @@ fn client() -> Client {
         source: None,
         implies_namespaces: true,
     });
-    let served = [events(), policies(), config_maps(), types::namespaces()];
+    let served = [types::events(), policies(), types::config_maps(), types::namespaces()];
     for api in served.into_iter().chain(WebhookType::ALL.map(api)) {
         server.serve(api, true);
     }
@@ -61,7 +53,7 @@ fn policy(action: &str, webhook: &Value) -> Value {
 
 fn request(name: &str) -> Request {
     let object = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name, "namespace": "shop"}});
-    Request::new(Operation::Create, config_maps(), object)
+    Request::new(Operation::Create, types::config_maps(), object)
 }
 
 fn webhook(path: &str, resource: &str) -> Value {
@@ -167,6 +159,6 @@ async fn an_audit_puts_no_name_that_may_come_from_a_secret_into_an_event() {
     let stop = CancellationToken::new();
     stop.cancel();
     queue.write(client.clone(), "replica".into(), stop).await;
-    let written = json!(client.list(&events(), "", &Query::default()).await.unwrap()).to_string();
+    let written = json!(client.list(&types::events(), "", &Query::default()).await.unwrap()).to_string();
     assert!(written.contains("public") && !written.contains("hunter2"), "{written}");
 }

@@ -28,6 +28,18 @@ fn served() -> Vec<ApiType> {
     ]
 }
 
+fn endpoint(options: &Options) -> Endpoint<'_> {
+    static NONE: StrMap = StrMap::new();
+    Endpoint {
+        options,
+        service: "svc",
+        authority: &[],
+        token: None,
+        labels: &NONE,
+        annotations: &NONE,
+    }
+}
+
 /// One line for each webhook that the policies in `documents` get, and one for each of its rules.
 fn plan(documents: &str, options: &Options) -> String {
     plan_with(documents, options, None)
@@ -48,25 +60,19 @@ fn compile(documents: &str) -> Vec<Arc<Policy>> {
 fn plan_with(documents: &str, options: &Options, fallback: Option<Fallback>) -> String {
     let policies = compile(documents);
     let mut refusals = Refusals::default();
-    fallback
-        .into_iter()
-        .for_each(|fallback| policies.iter().for_each(|policy| refusals.insert(policy, fallback, "")));
+    if let Some(fallback) = fallback {
+        for policy in &policies {
+            refusals.insert(policy, fallback, "");
+        }
+    }
     let exclusions = Exclusions::default();
     let served = served();
-    let none = StrMap::new();
     let planner = Planner {
         options,
         exclusions: &exclusions,
         served: &served,
     };
-    let endpoint = Endpoint {
-        options,
-        service: "svc",
-        authority: &[],
-        token: None,
-        labels: &none,
-        annotations: &none,
-    };
+    let endpoint = endpoint(options);
     let mut lines = Vec::new();
     for webhook_type in WebhookType::ALL {
         let hooks = planner.hooks(&policies, &refusals, webhook_type);
@@ -239,20 +245,12 @@ async fn a_policy_is_isolated_whatever_the_code_and_fails_closed_where_it_can() 
     let options = &Options::example();
     let exclusions = Exclusions::default();
     let served = served();
-    let none = StrMap::new();
     let planner = Planner {
         options,
         exclusions: &exclusions,
         served: &served,
     };
-    let endpoint = Endpoint {
-        options,
-        service: "svc",
-        authority: &[],
-        token: None,
-        labels: &none,
-        annotations: &none,
-    };
+    let endpoint = endpoint(options);
     for code in [403, 429, 500] {
         let server = Server::new(Setup {
             clock: Box::new(jiff::Timestamp::now),

@@ -76,11 +76,7 @@ async fn a_ttl_is_honoured_as_it_stands_and_once_the_right_is_given() {
     assert_eq!(boards(&cluster), ["odd", "soon", "spared"]);
 
     // The watch is too slow to show in time that the label has changed.
-    cluster
-        .faults
-        .lock()
-        .watch_lag
-        .insert("Board", std::time::Duration::from_secs(600));
+    cluster.delay_watches("Board", std::time::Duration::from_secs(600));
     add(&cluster, "shop/spared", ttl("1d")).await;
     pass(160).await;
     assert_eq!(boards(&cluster), ["odd", "spared"]);

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use pintle_value::{Value, json};
 
-use crate::cluster::{BACKGROUND, Cluster, HOME, id, object, pass, throttled};
+use crate::cluster::{Cluster, HOME, id, object, pass, throttled};
 
 fn policy(name: &str, trigger: &str, generate: &str) -> String {
     format!(
@@ -21,15 +21,6 @@ async fn set(cluster: &Arc<Cluster>, kind: &str, path: &str, value: &str) {
     cluster
         .apply(&object(kind, path, json!({"data": {"key": value}})))
         .await;
-}
-
-fn own_writes(cluster: &Cluster, kind: &str) -> usize {
-    cluster
-        .log
-        .lock()
-        .iter()
-        .filter(|write| write.user == BACKGROUND && write.id.kind == kind)
-        .count()
 }
 
 #[tokio::test(start_paused = true)]
@@ -58,7 +49,7 @@ async fn copies_that_kyverno_made_are_adopted_without_a_write() {
             .await;
     }
     cluster.load(&policy("copy", "ConfigMap", CLONE)).await;
-    assert_eq!(own_writes(&cluster, "Secret"), 0);
+    assert_eq!(cluster.background_writes("Secret"), 0);
 
     set(&cluster, "Secret", "default/source", "two").await;
     pass(5).await;
@@ -112,7 +103,7 @@ async fn random_content_and_times_stay_as_they_were_first_made() {
     pass(1).await;
     cluster.start_leader();
     pass(2000).await;
-    assert_eq!(own_writes(&cluster, "Secret"), 2);
+    assert_eq!(cluster.background_writes("Secret"), 2);
     assert_ne!(
         cluster.read("Secret", "shop/copy")["data"]["key"],
         cluster.read("Secret", "bank/copy")["data"]["key"]
@@ -133,15 +124,9 @@ async fn two_policies_that_want_one_object_do_not_fight() {
     pass(2000).await;
     cluster.start_leader();
     pass(10).await;
-    assert!(own_writes(&cluster, "Secret") <= 2);
+    assert!(cluster.background_writes("Secret") <= 2);
     assert_eq!(cluster.read("Secret", "shop/copy")["data"]["key"], "blue");
-    assert!(
-        cluster
-            .failures
-            .lock()
-            .iter()
-            .any(|failure| failure.contains("is left to ClusterPolicy blue"))
-    );
+    assert!(cluster.has_failure("is left to ClusterPolicy blue"));
 }
 
 #[tokio::test(start_paused = true)]
@@ -154,9 +139,9 @@ async fn repairs_slow_down_when_a_controller_undoes_each() {
         tokio::time::sleep(Duration::from_millis(100)).await;
     }
     assert!(
-        own_writes(&cluster, "Secret") < 15,
+        cluster.background_writes("Secret") < 15,
         "{}",
-        own_writes(&cluster, "Secret")
+        cluster.background_writes("Secret")
     );
     pass(65).await;
     assert_eq!(cluster.read("Secret", "shop/copy")["data"]["key"], "ours");
@@ -174,12 +159,7 @@ async fn clones_go_with_their_policy_only_if_it_says_so() {
         cluster.start_leader();
         pass(5).await;
         assert_eq!(cluster.read("Secret", "shop/copy")["data"]["key"] == "one", stays);
-        assert!(
-            cluster
-                .all("ConfigMap")
-                .iter()
-                .all(|it| !it.name().starts_with("pintle-ledger-"))
-        );
+        assert!(cluster.ledgers().is_empty());
     }
 }
 
@@ -250,7 +230,7 @@ async fn a_fan_out_costs_one_write_a_copy_and_holds_up_nobody() {
     );
 
     pass(120).await;
-    let statuses = own_writes(&cluster, "ClusterPolicy");
+    let statuses = cluster.background_writes("ClusterPolicy");
     cluster.faults.lock().longest_latency_ms = 200;
     set(&cluster, "Secret", "default/source", "two").await;
     pass(6).await;
@@ -259,7 +239,7 @@ async fn a_fan_out_costs_one_write_a_copy_and_holds_up_nobody() {
     assert!(remaining > 0 && done + remaining == TRIGGERS as i64, "{}", change());
     pass(120).await;
     assert_eq!(change(), Value::Null);
-    assert!(own_writes(&cluster, "ClusterPolicy") - statuses <= TRIGGERS / 25);
+    assert!(cluster.background_writes("ClusterPolicy") - statuses <= TRIGGERS / 25);
     assert_eq!(
         cluster
             .all("Secret")
@@ -273,11 +253,8 @@ async fn a_fan_out_costs_one_write_a_copy_and_holds_up_nobody() {
         (TRIGGERS + 1, TRIGGERS)
     );
     assert_eq!(cluster.calls("create", "UpdateRequest"), 1);
-    assert!(
-        cluster.calls("get", "Secret") < 50,
-        "{}",
-        cluster.calls("get", "Secret")
-    );
+    let reads = cluster.calls("get", "Secret");
+    assert!(reads < 50, "{reads}");
 }
 
 #[tokio::test(start_paused = true)]
@@ -290,7 +267,10 @@ async fn a_small_fan_out_shows_no_source_change_however_slow_and_a_stale_one_is_
     set(&cluster, "Secret", "default/source", "two").await;
     pass(30).await;
     assert_eq!(
-        (own_writes(&cluster, "Secret"), cluster.calls("patch", "ClusterPolicy")),
+        (
+            cluster.background_writes("Secret"),
+            cluster.calls("patch", "ClusterPolicy")
+        ),
         (2, 0)
     );
 

@@ -60,14 +60,7 @@ async fn a_rule_that_triggers_itself_runs_once_or_up_to_the_cap() {
         add_board(&cluster, "own").await;
         pass(120).await;
         assert_eq!(marks(&cluster, "own"), expected);
-        assert_eq!(
-            cluster
-                .failures
-                .lock()
-                .iter()
-                .any(|failure| failure.contains("each triggered the next")),
-            expected > 1
-        );
+        assert_eq!(cluster.has_failure("each triggered the next"), expected > 1);
     }
 }
 
@@ -81,11 +74,7 @@ async fn targets_come_from_a_watch_and_none_is_missed_while_it_lags() {
     }
     assert_eq!((marks(&cluster, "old"), cluster.calls("list", "Board")), (10, 2));
 
-    cluster
-        .faults
-        .lock()
-        .watch_lag
-        .insert("Board", Duration::from_millis(300));
+    cluster.delay_watches("Board", Duration::from_millis(300));
     add_board(&cluster, "new").await;
     ring(&cluster, 10).await;
     pass(5).await;

@@ -66,10 +66,6 @@ fn stop(cluster: &Cluster) {
     cluster.kill_webhook();
 }
 
-fn has_failure(cluster: &Cluster, words: &str) -> bool {
-    cluster.failures.lock().iter().any(|failure| failure.contains(words))
-}
-
 #[tokio::test(start_paused = true)]
 async fn a_restored_copy_waits_for_its_trigger_and_keeps_its_password() {
     let (cluster, mut saved) = with_copy(PASSWORD).await;
@@ -154,12 +150,7 @@ async fn a_deleted_policy_deletes_only_if_its_last_version_is_known_to_ask_for_i
             if stays { made } else { Value::Null },
             "{is_seen} {orphans}"
         );
-        assert!(
-            cluster
-                .all("ConfigMap")
-                .iter()
-                .all(|it| !it.name().starts_with("pintle-ledger"))
-        );
+        assert!(cluster.ledgers().is_empty());
     }
 }
 
@@ -194,7 +185,7 @@ async fn a_users_object_is_added_to_or_left_until_it_is_handed_over() {
             if conflicts { theirs } else { json!({"key": "b3Vycw=="}) }
         );
         assert_eq!(
-            has_failure(&cluster, "give it the label generate.kyverno.io/policy-name=make"),
+            cluster.has_failure("give it the label generate.kyverno.io/policy-name=make"),
             conflicts
         );
         trigger(&cluster, "shop/trigger", "no").await;
@@ -285,11 +276,7 @@ async fn a_restart_forgets_no_trigger_that_has_no_copy() {
 #[tokio::test(start_paused = true)]
 async fn a_stale_cache_deletes_nothing() {
     let (cluster, made) = with_copy(CLONE).await;
-    cluster
-        .faults
-        .lock()
-        .watch_lag
-        .insert("Secret", Duration::from_secs(20));
+    cluster.delay_watches("Secret", Duration::from_secs(20));
     cluster.delete(&id("Secret", "default/source")).await;
     pass(10).await;
     secret(&cluster, "default/source", json!({"data": {"key": "dHdv"}})).await;
@@ -334,12 +321,10 @@ async fn a_password_survives_the_loss_of_the_key_and_of_the_ledger() {
     for loses_ledger in [false, true] {
         stop(&cluster);
         delete(&cluster, "Secret", path).await;
-        for ledger in cluster
-            .all("ConfigMap")
-            .iter()
-            .filter(|it| loses_ledger && it.name().starts_with("pintle-ledger"))
-        {
-            delete(&cluster, "ConfigMap", &format!("{HOME}/{}", ledger.name())).await;
+        if loses_ledger {
+            for ledger in cluster.ledgers() {
+                delete(&cluster, "ConfigMap", &format!("{HOME}/{}", ledger.name())).await;
+            }
         }
         restart(&cluster).await;
         secret(&cluster, "shop/copy", json!({"data": {"host": "ZWRpdGVk"}})).await;
@@ -438,11 +423,7 @@ async fn an_object_from_the_triggers_own_second_stays_the_users_after_later_writ
 #[tokio::test(start_paused = true)]
 async fn an_object_made_after_its_policy_went_is_not_taken_over_by_a_leader_that_lags() {
     let (cluster, _) = with_copy(&format!("orphanDownstreamOnPolicyDelete: true, {DATA}")).await;
-    cluster
-        .faults
-        .lock()
-        .watch_lag
-        .insert("ClusterPolicy", Duration::from_secs(30));
+    cluster.delay_watches("ClusterPolicy", Duration::from_secs(30));
     cluster.delete(&id("ClusterPolicy", "make")).await;
     cluster.delete(&id("Secret", "shop/copy")).await;
     secret(&cluster, "shop/copy", json!({"data": {"key": "bWluZQ=="}})).await;

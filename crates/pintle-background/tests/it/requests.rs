@@ -33,6 +33,14 @@ fn posted(cluster: &Cluster) -> String {
     cluster.read("Board", "shop/board")["data"]["posted"].text().into()
 }
 
+/// No UpdateRequest is left, and the board shows this key.
+#[track_caller]
+fn assert_finished_with(cluster: &Cluster, key: &str) {
+    let left = cluster.all("UpdateRequest");
+    assert!(left.is_empty(), "{left:?}");
+    assert_eq!(posted(cluster), key);
+}
+
 #[tokio::test(start_paused = true)]
 async fn a_secret_is_sealed_and_still_read_by_a_role_that_may_not_get_it() {
     let cluster = Cluster::with(POST).await;
@@ -74,10 +82,7 @@ async fn a_refused_write_fails_and_a_later_attempt_at_it_is_not_lost() {
     cluster.faults.lock().refusing = false;
     write(&cluster, "dHdv").await;
     pass(60).await;
-    assert_eq!(
-        (cluster.all("UpdateRequest"), posted(&cluster)),
-        (vec![], "dHdv".into())
-    );
+    assert_finished_with(&cluster, "dHdv");
 }
 
 #[tokio::test(start_paused = true)]
@@ -126,10 +131,7 @@ async fn requests_do_not_pile_up_behind_a_missing_right() {
     );
     cluster.faults.lock().denied.clear();
     pass(70).await;
-    assert_eq!(
-        (cluster.all("UpdateRequest"), posted(&cluster)),
-        (vec![], "key49".into())
-    );
+    assert_finished_with(&cluster, "key49");
 }
 
 #[tokio::test(start_paused = true)]
@@ -184,10 +186,7 @@ async fn a_request_that_is_stored_late_does_not_undo_a_later_one() {
         cluster.faults.lock().denied = denied;
         write(&cluster, "bmV3").await;
         pass(120).await;
-        assert_eq!(
-            (cluster.all("UpdateRequest"), posted(&cluster)),
-            (vec![], "bmV3".into())
-        );
+        assert_finished_with(&cluster, "bmV3");
     }
 }
 
@@ -197,13 +196,7 @@ async fn a_trigger_too_large_to_record_gives_an_error_if_it_cannot_be_read() {
     cluster.faults.lock().denied.push(("get", "Secret"));
     write(&cluster, &"A".repeat(600_000)).await;
     pass(5).await;
-    assert!(
-        cluster
-            .failures
-            .lock()
-            .iter()
-            .any(|failure| failure.contains("too large"))
-    );
+    assert!(cluster.has_failure("too large"));
     assert_eq!(posted(&cluster), "");
 }
 
@@ -223,10 +216,7 @@ async fn requests_that_kyverno_left_are_carried_out() {
         cluster.apply(&request).await;
     }
     pass(5).await;
-    assert_eq!(
-        (cluster.all("UpdateRequest"), posted(&cluster)),
-        (vec![], "b25l".into())
-    );
+    assert_finished_with(&cluster, "b25l");
 }
 
 #[tokio::test(start_paused = true)]

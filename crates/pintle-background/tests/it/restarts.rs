@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use pintle_value::{Value, json};
 
-use crate::cluster::{BACKGROUND, Cluster, api, id, object, pass};
+use crate::cluster::{Cluster, api, id, object, pass};
 
 const RANDOM: &str = "random('[a-z]{12}')";
 const VERSION: &str = "request.object.metadata.resourceVersion";
@@ -57,12 +57,7 @@ async fn write(cluster: &Arc<Cluster>, path: &str, key: &str) {
 }
 
 fn rollouts(cluster: &Cluster) -> usize {
-    cluster
-        .log
-        .lock()
-        .iter()
-        .filter(|write| write.user == BACKGROUND && write.id.kind == "Deployment")
-        .count()
+    cluster.background_writes("Deployment")
 }
 
 #[tokio::test(start_paused = true)]
@@ -186,7 +181,7 @@ async fn of_two_users_who_send_the_same_only_the_one_who_was_let_through_counts(
     for is_split in [false, true] {
         let cluster = Cluster::with("").await;
         cluster.start_webhook(!is_split);
-        cluster.faults.lock().watch_lag.insert(
+        cluster.delay_watches(
             "UpdateRequest",
             std::time::Duration::from_secs(if is_split { 3 } else { 0 }),
         );
@@ -262,13 +257,7 @@ async fn dry_runs_and_our_own_refusals_count_where_the_trigger_cannot_be_read() 
     write(&cluster, "shop/a", "MQ==").await;
     pass(5).await;
     assert_eq!(rollouts(&cluster), 1);
-    assert!(
-        cluster
-            .failures
-            .lock()
-            .iter()
-            .any(|failure| failure.contains("resources: [secrets], verbs: [get]"))
-    );
+    assert!(cluster.has_failure("resources: [secrets], verbs: [get]"));
 }
 
 #[tokio::test(start_paused = true)]

@@ -6,7 +6,7 @@ use pintle_policy::matcher::{ApiType, Operation};
 use pintle_value::{Value, json};
 
 use super::server::Server;
-use super::signers::{ENVELOPE, Signer};
+use super::signers::Signer;
 use super::world::{Cluster, SIGNED, attestor, by_key, pod, request, rule, validating, with_rule_fields};
 
 const RECORD: &str = "kyverno.io/verify-images";
@@ -155,12 +155,7 @@ fn a_checks_own_annotations_hold_for_its_attestors() {
     let server = Server::start();
     let signer = Signer::new();
     let (image, digest) = signer.publish(&server, "1");
-    let envelope = signer.envelope(&digest, "scan", json!({}));
-    server.attach(
-        &digest,
-        "att",
-        &[server.layer(ENVELOPE, envelope.as_bytes(), Value::Null)],
-    );
+    signer.attest(&server, &digest, "scan");
     let keys = by_key(&signer.pem());
     for demand in [format!("attestations: [{{type: scan, {keys}}}]"), keys] {
         Cluster::new(&[rule("p", &demand)]).expect(&image, &["pass"]);

@@ -5,7 +5,7 @@ use pintle_value::{Value, json};
 use rcgen::PublicKeyData;
 
 use super::server::{Server, sha256};
-use super::signers::{ENVELOPE, Signer};
+use super::signers::Signer;
 use super::world::{Cluster, SIGNED, rule, validating};
 
 fn hash(bytes: &[u8]) -> Value {
@@ -87,12 +87,7 @@ fn attestations_and_image_validating_policies_ask_too() {
     let signer = Signer::new();
     let log = log(Some);
     let (image, digest) = signer.publish(&server, "1");
-    let envelope = signer.envelope(&digest, "scan", json!({}));
-    server.attach(
-        &digest,
-        "att",
-        &[server.layer(ENVELOPE, envelope.as_bytes(), Value::Null)],
-    );
+    signer.attest(&server, &digest, "scan");
     let attested = rule(
         "p",
         &format!("attestations: [{{type: scan, {}}}]", attestors(&signer, &log)),

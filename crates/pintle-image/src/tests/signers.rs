@@ -7,7 +7,7 @@ use rcgen::{KeyPair, PublicKeyData, SigningKey};
 use super::server::Server;
 
 pub(crate) const SIMPLE_SIGNING: &str = "application/vnd.dev.cosign.simplesigning.v1+json";
-pub(crate) const ENVELOPE: &str = "application/vnd.dsse.envelope.v1+json";
+const ENVELOPE: &str = "application/vnd.dsse.envelope.v1+json";
 
 pub(crate) struct Signer(pub(crate) KeyPair);
 
@@ -34,13 +34,15 @@ impl Signer {
         )
     }
 
-    /// A DSSE envelope with a statement about `digest`.
-    pub(crate) fn envelope(&self, digest: &str, kind: &str, predicate: Value) -> String {
+    /// Stores an attestation of `digest`: a DSSE envelope whose statement has an empty predicate.
+    pub(crate) fn attest(&self, server: &Server, digest: &str, predicate_type: &str) {
         let subject = json!({"digest": {"sha256": digest.trim_start_matches("sha256:")}});
-        let statement = json!({"subject": [subject], "predicateType": kind, "predicate": predicate}).to_string();
+        let statement = json!({"subject": [subject], "predicateType": predicate_type, "predicate": {}}).to_string();
         let signed =
             self.sign(format!("DSSEv1 28 application/vnd.in-toto+json {} {statement}", statement.len()).as_bytes());
-        json!({"payload": BASE64_STANDARD.encode(statement), "signatures": [{"sig": signed}]}).to_string()
+        let envelope = json!({"payload": BASE64_STANDARD.encode(statement), "signatures": [{"sig": signed}]});
+        let layer = server.layer(ENVELOPE, envelope.to_string().as_bytes(), Value::Null);
+        server.attach(digest, "att", &[layer]);
     }
 
     /// Stores a signed image, and gives its name by tag and its digest.

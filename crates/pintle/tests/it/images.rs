@@ -7,7 +7,8 @@ use std::process::{Child, Command, Stdio};
 use pintle_sandbox::{Port, Program, Result, Sandbox};
 use pintle_value::{Value, json};
 
-const PINTLE: &str = env!("CARGO_BIN_EXE_pintle");
+use crate::PINTLE;
+
 const DEPLOYMENTS: &str = "/apis/apps/v1/namespaces/default/deployments?dryRun=All";
 const REPORTS: &str = "/apis/wgpolicyk8s.io/v1alpha2/namespaces/default/policyreports";
 

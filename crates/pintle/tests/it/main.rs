@@ -13,3 +13,5 @@ mod reports;
 mod tutorial;
 
 const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../charts/pintle");
+const EXAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples");
+const PINTLE: &str = env!("CARGO_BIN_EXE_pintle");

@@ -5,16 +5,18 @@ use std::fs;
 use pintle_sandbox::{Result, Sandbox};
 use pintle_value::{Value, json};
 
+use crate::{EXAMPLES, PINTLE};
+
 const DEPLOYMENTS: &str = "/apis/apps/v1/namespaces/shop/deployments";
 
 fn example(path: &str) -> String {
-    fs::read_to_string(format!("{}/../../examples/{path}", env!("CARGO_MANIFEST_DIR"))).unwrap()
+    fs::read_to_string(format!("{EXAMPLES}/{path}")).unwrap()
 }
 
 /// `policy` is the file of one family within each recipe.
 fn the_recipes_work(policy: &str) -> Result<()> {
     let sandbox = Sandbox::start()?;
-    let _replica = sandbox.replica(env!("CARGO_BIN_EXE_pintle"), &[])?;
+    let _replica = sandbox.replica(PINTLE, &[])?;
     let load = |recipe: &str| sandbox.load(&example(&format!("{recipe}/{policy}")));
     let patch = |path: &str, patch: Value| sandbox.call("PATCH", path, Some(&patch));
 

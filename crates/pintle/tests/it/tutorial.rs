@@ -11,6 +11,8 @@ use std::process::{Child, ChildStdout, Command, Stdio};
 use std::time::{Duration, Instant};
 use std::{env, fs, thread};
 
+use crate::PINTLE;
+
 const PAGE: &str = include_str!("../../../../docs/tutorial.md");
 
 /// The commands that show the results of background work. The page tells the reader to repeat them.
@@ -28,7 +30,7 @@ struct Shell {
 
 impl Shell {
     fn start(folder: &Path) -> Self {
-        let binaries = Path::new(env!("CARGO_BIN_EXE_pintle")).parent().unwrap();
+        let binaries = Path::new(PINTLE).parent().unwrap();
         let path = format!("{}:{}", binaries.display(), env::var("PATH").unwrap());
         let mut command = Command::new("bash");
         // Until the sandbox runs, no command may reach a cluster of the user's.

@@ -6,19 +6,12 @@ use std::time::Duration;
 use pintle_value::{LAST_APPLIED, Value, json};
 
 use super::{
-    ALLOWED, AUTO, AUTOMATIC, REFLECTS, SELECTOR, change, hash, mark, refuse, secret, started, status, value, with,
-    workload, writes, written,
+    ALLOWED, AUTO, AUTOMATIC, REFLECTS, SELECTOR, change, hash, mark, refuse, secret, source, started, status, value,
+    with, workload, writes, written,
 };
 use crate::cluster::{Cluster, id, object, pass};
 
 const TRACKING: &str = "argocd.argoproj.io/tracking-id";
-
-fn source(value: &str) -> Value {
-    with(
-        secret("vault/db", value),
-        &[ALLOWED, AUTOMATIC, (SELECTOR, "tenant=yes")],
-    )
-}
 
 fn tenant(name: &str, label: &str) -> Value {
     object("Namespace", name, json!({"metadata": {"labels": {"tenant": label}}}))
@@ -133,7 +126,7 @@ async fn a_copy_goes_when_it_is_withdrawn_and_stays_after_a_typo() {
 async fn a_late_watch_deletes_nothing() {
     let cluster = shop([]).await;
     for kind in ["Secret", "Namespace"] {
-        cluster.faults.lock().watch_lag.insert(kind, Duration::from_secs(3));
+        cluster.delay_watches(kind, Duration::from_secs(3));
     }
     cluster.apply(&tenant("shop", "no")).await;
     cluster.delete(&id("Secret", "vault/db")).await;
@@ -265,11 +258,8 @@ async fn a_fan_out_costs_one_write_for_each_copy() {
         (cluster.calls("update", "Secret"), cluster.calls("list", "Secret")),
         (200, 1)
     );
-    assert!(
-        cluster.calls("get", "Secret") < 240,
-        "{}",
-        cluster.calls("get", "Secret")
-    );
+    let reads = cluster.calls("get", "Secret");
+    assert!(reads < 240, "{reads}");
 }
 
 #[tokio::test(start_paused = true)]
@@ -285,11 +275,7 @@ async fn data_does_not_reach_a_namespace_whose_label_forbids_it_while_that_watch
         [tenant("shop", "yes"), source("one"), direct("shop/db")],
     )
     .await;
-    cluster
-        .faults
-        .lock()
-        .watch_lag
-        .insert("Namespace", Duration::from_secs(3));
+    cluster.delay_watches("Namespace", Duration::from_secs(3));
     for object in [
         tenant("shop", "no"),
         source("two"),

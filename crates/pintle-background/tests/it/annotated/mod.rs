@@ -25,6 +25,12 @@ pub(crate) const AUTOMATIC: (&str, &str) = ("reflector.v1.k8s.emberstack.com/ref
 pub(crate) const SELECTOR: &str = "reflector.v1.k8s.emberstack.com/reflection-auto-namespaces-selector";
 pub(crate) const REFLECTS: &str = "reflector.v1.k8s.emberstack.com/reflects";
 
+/// The Secret `vault/db`, which asks to be copied to the namespaces with the label `tenant=yes`.
+pub(crate) fn source(value: &str) -> Value {
+    let annotations = [ALLOWED, AUTOMATIC, (SELECTOR, "tenant=yes")];
+    with(secret("vault/db", value), &annotations)
+}
+
 /// With both controllers on and no process running yet. Copies may come from `vault`.
 pub(crate) fn stopped(seed: u64, reload: ReloadOptions) -> Arc<Cluster> {
     let cluster = Cluster::new(seed);

@@ -127,7 +127,7 @@ async fn creation_and_deletion_restart_only_when_asked_for() {
 async fn a_new_workload_restarts_only_for_a_change_after_it_whichever_watch_is_late() {
     for late in ["Secret", "Deployment"] {
         let cluster = started(<_>::default(), [secret("shop/db", "one")]).await;
-        cluster.faults.lock().watch_lag.insert(late, Duration::from_secs(1));
+        cluster.delay_watches(late, Duration::from_secs(1));
         cluster.apply(&workload("Deployment", "shop/early", &[AUTO])).await;
         cluster.apply(&secret("shop/db", "two")).await;
         change(&cluster, workload("Deployment", "shop/late", &[AUTO])).await;
@@ -232,7 +232,7 @@ async fn a_pause_gathers_changes_and_ends_after_a_crash_but_a_users_own_pause_st
 #[tokio::test(start_paused = true)]
 async fn what_reloader_has_done_is_not_undone_or_done_again_by_a_late_watch() {
     let cluster = started(<_>::default(), shop(&[AUTO])).await;
-    cluster.faults.lock().watch_lag.insert("Secret", Duration::from_secs(2));
+    cluster.delay_watches("Secret", Duration::from_secs(2));
     for value in ["two", "three"] {
         cluster.apply(&secret("shop/db", value)).await;
         let mut web = workload("Deployment", "shop/web", &[]);
@@ -453,11 +453,7 @@ async fn going_back_to_earlier_data_restarts_after_a_rollback_has_brought_back_i
 async fn a_change_that_is_undone_before_the_watch_shows_its_restart_is_not_missed() {
     let cluster = started(<_>::default(), shop(&[AUTO])).await;
     change(&cluster, secret("shop/db", "good")).await;
-    cluster
-        .faults
-        .lock()
-        .watch_lag
-        .insert("Deployment", Duration::from_secs(3));
+    cluster.delay_watches("Deployment", Duration::from_secs(3));
     cluster.apply(&secret("shop/db", "bad")).await;
     pass(1).await;
     change(&cluster, secret("shop/db", "good")).await;

@@ -138,6 +138,29 @@ impl Cluster {
             .unwrap_or_default()
     }
 
+    /// How many of the background controller's writes of this kind were stored.
+    pub(crate) fn background_writes(&self, kind: &str) -> usize {
+        let is_counted = |write: &&Written| write.user == BACKGROUND && write.id.kind == kind;
+        self.log.lock().iter().filter(is_counted).count()
+    }
+
+    /// Whether an event has told of a failure in these words.
+    pub(crate) fn has_failure(&self, words: &str) -> bool {
+        self.failures.lock().iter().any(|failure| failure.contains(words))
+    }
+
+    /// The ConfigMaps in which sync lists what it has generated.
+    pub(crate) fn ledgers(&self) -> Vec<Value> {
+        let mut config_maps = self.all("ConfigMap");
+        config_maps.retain(|config_map| config_map.name().starts_with("pintle-ledger"));
+        config_maps
+    }
+
+    /// Makes the watches of a kind this late from now on.
+    pub(crate) fn delay_watches(&self, kind: &'static str, lag: Duration) {
+        self.faults.lock().watch_lag.insert(kind, lag);
+    }
+
     /// A user's client, which has every right and meets no fault.
     pub(crate) fn client(self: &Arc<Self>, user: &str) -> Client {
         Connection::new(self.clone(), user).client()

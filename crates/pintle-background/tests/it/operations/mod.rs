@@ -9,7 +9,7 @@ use std::sync::Arc;
 use pintle_background::status::{Details, Health, Summary};
 use pintle_value::{Value, json};
 
-use crate::cluster::{BACKGROUND, Cluster, object, pass};
+use crate::cluster::{Cluster, object, pass};
 
 const TEAMS: usize = 20;
 
@@ -91,12 +91,7 @@ fn copies_with(cluster: &Cluster, token: &str) -> usize {
 }
 
 fn restarts(cluster: &Cluster) -> usize {
-    cluster
-        .log
-        .lock()
-        .iter()
-        .filter(|write| write.user == BACKGROUND && write.id.kind == "Deployment")
-        .count()
+    cluster.background_writes("Deployment")
 }
 
 fn summary(cluster: &Cluster, kind: &str, policy: &str) -> Summary {

@@ -12,8 +12,8 @@ use pintle_value::{Value, json};
 use tokio::time::{Instant, sleep};
 
 use crate::annotated::{
-    ALLOWED, AUTO, AUTOMATIC, ONE_AT_A_TIME, PAUSE_PERIOD, REFLECTS, SELECTOR, hash, is_observed, mark, run_pods,
-    secret, stopped, value, with, workload, writes,
+    AUTO, ONE_AT_A_TIME, PAUSE_PERIOD, REFLECTS, hash, is_observed, mark, run_pods, secret, source, stopped, value,
+    with, workload, writes,
 };
 use crate::cluster::{BACKGROUND, Cluster, Crash, Written, id, object, pass};
 
@@ -45,13 +45,6 @@ fn histories_of_restarts_and_copies() {
         5,
         "Deployments were written, and Secrets and Jobs were written and deleted"
     );
-}
-
-fn source(value: &str) -> Value {
-    with(
-        secret("vault/db", value),
-        &[ALLOWED, AUTOMATIC, (SELECTOR, "tenant=yes")],
-    )
 }
 
 fn tenant(name: &str, is_wanted: bool) -> Value {
@@ -156,11 +149,7 @@ async fn step(cluster: &Arc<Cluster>, rng: &mut fastrand::Rng, fresh: &str) {
         11 => cluster.faults.lock().stall = Some(rng.usize(..12)),
         _ => {
             let kind = rng.choice(["Secret", "Deployment", "Job", "Namespace"]).unwrap();
-            cluster
-                .faults
-                .lock()
-                .watch_lag
-                .insert(kind, Duration::from_secs(rng.u64(1..5)));
+            cluster.delay_watches(kind, Duration::from_secs(rng.u64(1..5)));
         }
     }
 }

@@ -141,13 +141,7 @@ impl Run {
                 }
             }
             Step::Compact => cluster.server.compact(),
-            Step::Lag(kind, seconds) => {
-                _ = cluster
-                    .faults
-                    .lock()
-                    .watch_lag
-                    .insert(kind, Duration::from_secs(seconds))
-            }
+            Step::Lag(kind, seconds) => cluster.delay_watches(kind, Duration::from_secs(seconds)),
             Step::Deny(verb, kind) => cluster.faults.lock().denied.push((verb, kind)),
             Step::Network(chance, latency) => {
                 let mut faults = cluster.faults.lock();

@@ -15,7 +15,8 @@ mod upkeep;
 use pintle_sandbox::{Error, Replica, Result, Sandbox};
 use pintle_value::{Value, json};
 
-const PINTLE: &str = env!("CARGO_BIN_EXE_pintle");
+use crate::PINTLE;
+
 const POLICIES: &str = "/apis/kyverno.io/v1/clusterpolicies";
 const WEBHOOKS: &str = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations";
 const CONFIG_MAPS: &str = "/api/v1/namespaces/default/configmaps";

@@ -4,8 +4,8 @@ use pintle_sandbox::Sandbox;
 use pintle_value::{Value, json};
 
 use super::{create, patch};
+use crate::PINTLE;
 
-const PINTLE: &str = env!("CARGO_BIN_EXE_pintle");
 const SECRETS: &str = "/api/v1/namespaces/default/secrets";
 const DEPLOYMENTS: &str = "/apis/apps/v1/namespaces/default/deployments";
 const JOBS: &str = "/apis/batch/v1/namespaces/default/jobs";

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use pintle_sandbox::{Replica, Sandbox};
 use pintle_value::{Value, json};
 
-use super::{REQUESTS, create, grant, patch, start, until_no_requests};
+use super::{REQUESTS, create, grant, patch, start, until_denied, until_no_requests};
 
 const TEAMS: usize = 40;
 const SOURCE: &str = "/api/v1/namespaces/default/secrets/registry";
@@ -149,16 +149,7 @@ fn terminating_namespace(sandbox: &Sandbox, copies: &mut Copies) {
 
 fn right_revoked_and_returned(sandbox: &Sandbox, replica: &Replica, copies: &Copies) {
     grant(sandbox, "copy-secrets", "", "secrets", &["delete"]);
-    let ask = [
-        "auth",
-        "can-i",
-        "update",
-        "secrets",
-        "--as=system:serviceaccount:kyverno:kyverno-background-controller",
-    ];
-    sandbox
-        .wait("the right to go", || Ok(sandbox.kubectl(&ask).is_err()))
-        .unwrap();
+    until_denied(sandbox, "update", "secrets");
     patch(sandbox, SOURCE, json!({"data": {"token": "Zm91cg=="}}));
     let names_remedy = |event: &Value| {
         [

@@ -10,10 +10,12 @@ mod upgrade;
 use pintle_sandbox::{Replica, Sandbox};
 use pintle_value::{Value, json};
 
+use crate::PINTLE;
+
 const REQUESTS: &str = "/apis/kyverno.io/v2/namespaces/kyverno/updaterequests";
 
 fn start(sandbox: &Sandbox) -> Replica {
-    sandbox.replica(env!("CARGO_BIN_EXE_pintle"), &[]).unwrap()
+    sandbox.replica(PINTLE, &[]).unwrap()
 }
 
 fn grant(sandbox: &Sandbox, name: &str, group: &str, resource: &str, verbs: &[&str]) {
@@ -24,6 +26,14 @@ fn grant(sandbox: &Sandbox, name: &str, group: &str, resource: &str, verbs: &[&s
         "rules": [{"apiGroups": [group], "resources": [resource], "verbs": verbs}],
     });
     sandbox.load(&role.to_string()).unwrap();
+}
+
+/// Waits until the API server no longer gives the background controller a permission.
+fn until_denied(sandbox: &Sandbox, verb: &str, resource: &str) {
+    let account = "--as=system:serviceaccount:kyverno:kyverno-background-controller";
+    let can_i = ["auth", "can-i", verb, resource, account];
+    let is_denied = || Ok(sandbox.kubectl(&can_i).is_err());
+    sandbox.wait("the permission to go", is_denied).unwrap();
 }
 
 fn create(sandbox: &Sandbox, collection: &str, object: Value) -> Value {

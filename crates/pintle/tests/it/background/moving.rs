@@ -4,6 +4,7 @@ use pintle_sandbox::Sandbox;
 use pintle_value::{Value, json};
 
 use super::{create, patch, start, until_no_requests};
+use crate::PINTLE;
 
 const CLASSIC: &str = r#"
 apiVersion: kyverno.io/v1
@@ -98,13 +99,7 @@ fn policies_are_replaced_with_no_gap_no_second_mutation_and_no_new_copy() {
         sandbox.wait(what, check).unwrap();
     };
 
-    let run = |args: &[&str]| {
-        sandbox
-            .command(env!("CARGO_BIN_EXE_pintle"))
-            .args(args)
-            .output()
-            .unwrap()
-    };
+    let run = |args: &[&str]| sandbox.command(PINTLE).args(args).output().unwrap();
     let converted = run(&["convert", "--cluster", "--cases", "40"]);
     let notes = String::from_utf8(converted.stderr).unwrap();
     assert!(converted.status.success() && notes.contains("mutated twice"), "{notes}");
@@ -159,11 +154,7 @@ fn a_converted_clone_under_another_name_follows_its_source() {
         sources,
         json!({"metadata": {"name": "original"}, "data": {"tier": "gold"}}),
     );
-    let converted = sandbox.run(
-        env!("CARGO_BIN_EXE_pintle"),
-        &["convert", "-", "--cases", "40"],
-        RENAMED_CLONE,
-    );
+    let converted = sandbox.run(PINTLE, &["convert", "-", "--cases", "40"], RENAMED_CLONE);
     sandbox.load(&converted.unwrap()).unwrap();
     create(&sandbox, "/api/v1/namespaces", json!({"metadata": {"name": "shop-1"}}));
     sandbox.wait_for(COPY, |copy| copy["data"]["tier"] == "gold").unwrap();

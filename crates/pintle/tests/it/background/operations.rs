@@ -4,7 +4,8 @@
 use pintle_sandbox::{Replica, Sandbox};
 use pintle_value::{Value, json};
 
-use super::{create, grant, patch, start};
+use super::{create, grant, patch, start, until_denied};
+use crate::PINTLE;
 
 const TEAMS: usize = 204;
 const WORKLOADS: usize = 5;
@@ -53,11 +54,7 @@ spec:
 
 /// The exit code, and what was printed.
 fn pintle(sandbox: &Sandbox, line: &str) -> (i32, String) {
-    let output = sandbox
-        .command(env!("CARGO_BIN_EXE_pintle"))
-        .args(line.split(' '))
-        .output()
-        .unwrap();
+    let output = sandbox.command(PINTLE).args(line.split(' ')).output().unwrap();
     (
         output.status.code().unwrap(),
         String::from_utf8([output.stdout, output.stderr].concat()).unwrap(),
@@ -127,16 +124,7 @@ fn each_question_takes_one_command() {
 
 fn stale_copies_are_seen(sandbox: &Sandbox, replica: &Replica) {
     grant(sandbox, "secrets", "", "secrets", &VERBS[..5]);
-    let may_update = [
-        "auth",
-        "can-i",
-        "update",
-        "secrets",
-        "--as=system:serviceaccount:kyverno:kyverno-background-controller",
-    ];
-    sandbox
-        .wait("the right to go", || Ok(sandbox.kubectl(&may_update).is_err()))
-        .unwrap();
+    until_denied(sandbox, "update", "secrets");
     patch(sandbox, SOURCE, json!({"data": {"token": "dHdv"}}));
 
     let printed = until_printed(sandbox, "status", "204 failing, of ClusterPolicy registry");

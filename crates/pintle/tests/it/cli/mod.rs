@@ -26,6 +26,8 @@ use std::process::{Command, Stdio};
 use tempfile::TempDir;
 use walkdir::WalkDir;
 
+use crate::PINTLE;
+
 /// A copy of the fixtures, with the binary on the path under each of its names.
 struct Workspace(TempDir);
 
@@ -44,7 +46,7 @@ impl Workspace {
         }
         fs::create_dir(folder.path().join(".bin")).unwrap();
         for name in ["pintle", "kyverno", "kubectl-kyverno"] {
-            symlink(env!("CARGO_BIN_EXE_pintle"), folder.path().join(".bin").join(name)).unwrap();
+            symlink(PINTLE, folder.path().join(".bin").join(name)).unwrap();
         }
         Self(folder)
     }

@@ -4,6 +4,7 @@ use pintle_sandbox::{Error, Result, Sandbox};
 use pintle_value::{Value, json, yaml};
 
 use super::Workspace;
+use crate::PINTLE;
 
 const CONFIG_MAPS: &str = "/api/v1/namespaces/default/configmaps";
 
@@ -54,7 +55,7 @@ fn the_server_and_the_command_line_decide_alike() -> Result<()> {
     let requests = yaml::parse(include_str!("../../fixtures/cli/parity/requests.yaml")).unwrap();
     let old = config_map(&json!({ "name": "old" }));
     sandbox.call("POST", CONFIG_MAPS, Some(&old))?;
-    let _replica = sandbox.replica(env!("CARGO_BIN_EXE_pintle"), &["--roles=admission"])?;
+    let _replica = sandbox.replica(PINTLE, &["--roles=admission"])?;
     sandbox.apply(include_str!("../../fixtures/cli/parity/policies.yaml"))?;
     // Between them, the refusals take every webhook that can refuse.
     for request in requests.items() {

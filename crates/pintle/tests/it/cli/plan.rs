@@ -8,6 +8,7 @@ use pintle_sandbox::Sandbox;
 use pintle_value::{Value, json, yaml};
 
 use super::{Workspace, transcripts};
+use crate::{EXAMPLES, PINTLE};
 
 transcripts! {
     plan_shows_what_policies_would_write: "
@@ -52,14 +53,15 @@ transcripts! {
     ";
 }
 
+fn workspace_with_examples() -> Workspace {
+    let workspace = Workspace::new();
+    symlink(EXAMPLES, workspace.0.path().join("examples")).unwrap();
+    workspace
+}
+
 #[test]
 fn the_examples_in_the_docs_print_what_they_show() {
-    let workspace = Workspace::new();
-    symlink(
-        concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples"),
-        workspace.0.path().join("examples"),
-    )
-    .unwrap();
+    let workspace = workspace_with_examples();
     let examples: Vec<_> = include_str!("../../../../../docs/plan.md")
         .split("```console\n$ ")
         .skip(1)
@@ -98,12 +100,7 @@ fn it_names_what_annotations_would_roll_and_when() {
 
 #[test]
 fn a_rule_that_writes_the_time_rolls_its_target_again() {
-    let workspace = Workspace::new();
-    symlink(
-        concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples"),
-        workspace.0.path().join("examples"),
-    )
-    .unwrap();
+    let workspace = workspace_with_examples();
     workspace.run(
         "mkdir timed; cp examples/restart/*.yaml timed; sed -i 's/random(.*)/time_now_utc()/; s/.UPDATE./[CREATE, UPDATE]/' timed/*",
     );
@@ -251,7 +248,7 @@ fn a_cluster_does_what_was_planned() {
         sandbox: Sandbox::start().unwrap(),
         workspace: Workspace::new(),
     };
-    let _replica = trial.sandbox.replica(env!("CARGO_BIN_EXE_pintle"), &[]).unwrap();
+    let _replica = trial.sandbox.replica(PINTLE, &[]).unwrap();
     trial.sandbox.load(&trial.file("objects.yaml")).unwrap();
     let edited = trial.file("cel.yaml").replace("level: low", "level: high");
     fs::write(trial.workspace.0.path().join("plan/edited.yaml"), edited).unwrap();

@@ -12,8 +12,8 @@ use pintle_value::{Value, json};
 
 use super::Workspace;
 use super::registry::Registry;
+use crate::EXAMPLES;
 
-const EXAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples");
 const FAMILIES: [&str; 2] = ["classic", "cel"];
 
 /// A workspace whose folder `recipe` holds this recipe.

@@ -9,9 +9,8 @@ mod switch;
 
 use pintle_sandbox::{ControlPlane, Program, Result};
 
-use crate::CHART;
+use crate::{CHART, PINTLE};
 
-const PINTLE: &str = env!("CARGO_BIN_EXE_pintle");
 const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/install");
 
 /// Hooks are left out, since no kubelet would run them: `hook` does.

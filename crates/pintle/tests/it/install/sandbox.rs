@@ -10,8 +10,7 @@ use std::process::{Command, Stdio};
 use pintle_sandbox::Result;
 
 use super::PINTLE;
-
-const EXAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples");
+use crate::EXAMPLES;
 
 fn sandbox(args: &[&str]) -> Result<(Option<i32>, String)> {
     let output = Command::new(PINTLE)

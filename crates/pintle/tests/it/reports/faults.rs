@@ -4,6 +4,7 @@ use pintle_sandbox::{Replica, Sandbox};
 use pintle_value::{Value, json};
 
 use super::{REPORTS, SCANNED, expect, has_metric, label, until_event};
+use crate::PINTLE;
 
 const SETTINGS: &str = "/api/v1/namespaces/shop/configmaps/settings";
 
@@ -59,7 +60,7 @@ pub(super) fn are_counted_named_and_made_good(mut sandbox: Sandbox) {
         "--backgroundScanInterval=2s",
         "--webhookToken=false",
     ];
-    let replica = sandbox.replica(env!("CARGO_BIN_EXE_pintle"), &flags).unwrap();
+    let replica = sandbox.replica(PINTLE, &flags).unwrap();
     sandbox.load(SCANNED).unwrap();
     sandbox.load(UNSCANNED).unwrap();
     expect(&sandbox, &["scanned pass"]);

@@ -5,7 +5,7 @@ mod faults;
 use pintle_sandbox::{Program, Replica, Sandbox};
 use pintle_value::{Value, json, yaml};
 
-use crate::CHART;
+use crate::{CHART, PINTLE};
 
 const REPORTS: &str = "/apis/wgpolicyk8s.io/v1alpha2/namespaces/shop/policyreports";
 
@@ -108,7 +108,7 @@ fn has_metric(sandbox: &Sandbox, replica: &Replica, part: &str) -> bool {
 #[test]
 fn reports_follow_every_change_and_nothing_else() {
     let sandbox = Sandbox::start().unwrap();
-    let start = || sandbox.replica(env!("CARGO_BIN_EXE_pintle"), &[]).unwrap();
+    let start = || sandbox.replica(PINTLE, &[]).unwrap();
     let replica = start();
     let settings = "/api/v1/namespaces/shop/configmaps/settings";
     sandbox.load(OBJECTS).unwrap();
@@ -200,9 +200,7 @@ fn open_reports_stand_in_for_the_others(sandbox: &Sandbox) {
     for crd in crds.iter().filter(|crd| crd["spec"]["group"] == "openreports.io") {
         sandbox.load(&crd.to_string()).unwrap();
     }
-    let replica = sandbox
-        .replica(env!("CARGO_BIN_EXE_pintle"), &["--openreportsEnabled"])
-        .unwrap();
+    let replica = sandbox.replica(PINTLE, &["--openreportsEnabled"]).unwrap();
     let reports = "/apis/openreports.io/v1alpha1/namespaces/shop/reports";
     sandbox.load(SCANNED).unwrap();
     let list = sandbox
