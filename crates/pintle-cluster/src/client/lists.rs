@@ -1,17 +1,13 @@
-//! Calls about a collection. Every object comes with its own `apiVersion` and `kind`, which the server leaves out of
-//! lists.
+//! The parts of a call about a collection: queries, pages, watch events, and the position in a paged list.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::stream::BoxStream;
-use futures::{StreamExt, TryStreamExt, stream};
 use pintle_engine::world::ApiPath;
 use pintle_policy::matcher::ApiType;
 use pintle_value::{Str, Value};
 
-use super::paging::read_page;
-use super::{Call, Changes, Client, Error, Form, Verb};
+use super::{Client, Error, Form};
 use crate::backoff::Backoff;
 use crate::budget::Reservation;
 
@@ -109,7 +105,7 @@ pub enum Change {
 }
 
 /// The position in a paged list.
-struct Pager {
+pub(super) struct Pager {
     client: Client,
     api: ApiType,
     namespace: Str,
@@ -121,7 +117,18 @@ struct Pager {
 }
 
 impl Pager {
-    async fn next(&mut self) -> Result<Option<Page>, Error> {
+    pub(super) fn new(client: &Client, api: &ApiType, namespace: &str, query: &Query) -> Self {
+        Self {
+            client: client.clone(),
+            api: api.clone(),
+            namespace: namespace.into(),
+            query: query.clone(),
+            token: Some(Str::default()),
+            memory: None,
+        }
+    }
+
+    pub(super) async fn next(&mut self) -> Result<Option<Page>, Error> {
         self.memory = None;
         let Some(mut token) = self.token.take() else {
             return Ok(None);
@@ -146,73 +153,7 @@ impl Pager {
     }
 }
 
-impl Client {
-    /// One page. `token` is empty for the first, and [`Page::next`] after that. An empty namespace stands for all.
-    pub async fn page(&self, api: &ApiType, namespace: &str, query: &Query, token: &str) -> Result<Page, Error> {
-        read_page(self, api, namespace, query, token).await
-    }
-
-    /// Every page, each fetched when it is asked for. The stream ends after an error.
-    ///
-    /// A long list is not started again. If its token expires it goes on from the same place, and its later pages are
-    /// then newer than its earlier ones. A later page that fails with a transient error is asked for again.
-    pub fn pages(&self, api: &ApiType, namespace: &str, query: &Query) -> BoxStream<'static, Result<Page, Error>> {
-        let pager = Pager {
-            client: self.clone(),
-            api: api.clone(),
-            namespace: namespace.into(),
-            query: query.clone(),
-            token: Some(Str::default()),
-            memory: None,
-        };
-        stream::try_unfold(pager, async |mut pager| {
-            Ok(pager.next().await?.map(|page| (page, pager)))
-        })
-        .boxed()
-    }
-
-    /// Every object, holding one page in memory at a time.
-    pub fn stream(&self, api: &ApiType, namespace: &str, query: &Query) -> BoxStream<'static, Result<Value, Error>> {
-        self.pages(api, namespace, query)
-            .map_ok(|page| stream::iter(page.items).map(Ok))
-            .try_flatten()
-            .boxed()
-    }
-
-    /// Every object at once.
-    pub async fn list(&self, api: &ApiType, namespace: &str, query: &Query) -> Result<Vec<Value>, Error> {
-        self.stream(api, namespace, query).try_collect().await
-    }
-
-    /// One watch, from a resourceVersion. It ends after some minutes; [`watch`](crate::watch::watch) does not.
-    pub async fn changes(
-        &self,
-        api: &ApiType,
-        namespace: &str,
-        query: &Query,
-        resource_version: &str,
-    ) -> Result<Changes, Error> {
-        self.count("watch", api, namespace);
-        let path = query
-            .path(api, namespace)?
-            .with("watch", "true")
-            .with("allowWatchBookmarks", "true");
-        let call = Call::read(
-            Verb::Watch,
-            path.with("resourceVersion", resource_version),
-            query.form(),
-        );
-        let changes = self.unthrottled().with_retries(|| self.transport.watch(&call)).await?;
-        let api = api.clone();
-        let changes = changes.map_ok(move |change| match change {
-            Change::Applied(object) => Change::Applied(typed(object, &api)),
-            Change::Deleted(object) => Change::Deleted(typed(object, &api)),
-            Change::Bookmark(_) => change,
-        });
-        Ok(changes.boxed())
-    }
-}
-
+/// Gives an object the `apiVersion` and `kind` of its type.
 pub(super) fn typed(mut object: Value, api: &ApiType) -> Value {
     if object.kind() != api.kind {
         object.set(&["apiVersion"], api.api_version());
