@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use pintle_policy::{Action, Entry, Generation, Phase, Policy, PolicySet, Program, Reads};
+use pintle_policy::{Action, Entry, ExistingRuns, Generation, Phase, Policy, PolicySet, Program, Reads};
 use pintle_value::{Str, Value};
 
 use crate::Id;
@@ -155,7 +155,7 @@ impl Rule {
     pub(crate) fn runs_on_existing(&self) -> bool {
         match &self.entry.rule.action {
             Action::Generate(generation) => generation.existing,
-            Action::MutateExisting(mutation) => mutation.on_policy_update,
+            Action::MutateExisting(mutation) => mutation.runs.on_policy_update(),
             _ => false,
         }
     }
@@ -169,8 +169,9 @@ impl Rule {
             && (is_later_copy || labels::is_generated_by(object, &policy.id))
     }
 
+    /// Whether the periodic run of the rule may change Pod templates.
     pub(crate) fn restarts_periodically(&self) -> bool {
-        matches!(&self.entry.rule.action, Action::MutateExisting(mutation) if mutation.restarts_periodically)
+        matches!(&self.entry.rule.action, Action::MutateExisting(mutation) if mutation.runs == ExistingRuns::OnPolicyUpdate)
     }
 
     /// Whether the periodic run includes the rule. One that gives new values each time must ask for that.
@@ -179,6 +180,10 @@ impl Rule {
             return false;
         };
         let needs_no_operation = self.entry.coverage.iter().any(|coverage| coverage.operations.is_none());
-        (needs_no_operation || mutation.always_periodic) && (mutation.on_policy_update || !self.reads(Reads::VOLATILE))
+        match mutation.runs {
+            ExistingRuns::Periodic => needs_no_operation && !self.reads(Reads::VOLATILE),
+            ExistingRuns::OnPolicyUpdate => needs_no_operation,
+            ExistingRuns::Always => true,
+        }
     }
 }

@@ -49,7 +49,7 @@ fn candidates(compiler: &RuleCompiler<'_>) -> Result<Triggers> {
     let (by_default, at_most, runs_on_existing) = match &compiler.rule.action {
         Action::Validate(_) => (Operations::all(), Operations::all(), false),
         Action::Mutate { .. } | Action::VerifyImages(_) => (writes, writes, false),
-        Action::MutateExisting(mutation) => (!Operations::DELETE, Operations::all(), mutation.on_policy_update),
+        Action::MutateExisting(mutation) => (!Operations::DELETE, Operations::all(), mutation.runs.on_policy_update()),
         Action::Generate(generation) => (!Operations::DELETE, Operations::all(), generation.existing),
         Action::Delete(_) => (Operations::CREATE, Operations::CREATE, false),
     };

@@ -187,7 +187,7 @@ fn runs_in_background(entry: &Entry, case: &Case) -> bool {
     };
     match (&entry.rule.action, case.operation()) {
         (Action::Validate(_), _) => entry.policy.settings.background,
-        (Action::MutateExisting(mutation), EXISTING) => mutation.on_policy_update,
+        (Action::MutateExisting(mutation), EXISTING) => mutation.runs.on_policy_update(),
         (Action::Generate(generation), EXISTING) => generation.existing,
         (Action::Delete(_), operation) => operation == EXISTING,
         (_, "DELETE") => names_deletes(),

@@ -72,16 +72,33 @@ pub struct Enforcement {
 /// A mutation of objects that are already stored.
 #[derive(Clone, Debug, Default)]
 pub struct ExistingMutation {
-    /// Whether creating or editing the policy runs the rule on the triggers that already exist.
-    pub on_policy_update: bool,
-    /// Whether the periodic run takes in the rule even if it names operations.
-    pub always_periodic: bool,
-    /// Whether the periodic run may change Pod templates.
-    pub restarts_periodically: bool,
-    /// Whether requests made by the background role itself are ignored as triggers.
+    pub runs: ExistingRuns,
+    /// Whether requests made by the background controller itself are ignored as triggers.
     pub skip_own_requests: bool,
     /// The types that it may write, as far as they are known before evaluation.
     pub targets: Vec<TypePattern>,
+}
+
+/// When a mutate-existing rule runs without a request, on the triggers that already exist.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum ExistingRuns {
+    /// A classic rule, by default. It runs periodically, unless it names operations or gives new values each time. That
+    /// run changes no Pod template.
+    #[default]
+    Periodic,
+    /// A classic rule with `mutateExistingOnPolicyUpdate`. It runs when its policy is created or edited, and also
+    /// periodically unless it names operations. Both runs may change Pod templates.
+    OnPolicyUpdate,
+    /// A MutatingPolicy. It runs when it is created or edited, and periodically whatever its operations. The periodic
+    /// run changes no Pod template.
+    Always,
+}
+
+impl ExistingRuns {
+    /// Whether the rule runs when its policy is created or edited.
+    pub fn on_policy_update(self) -> bool {
+        self != Self::Periodic
+    }
 }
 
 /// How a rule generates resources, and whether it keeps them in sync.

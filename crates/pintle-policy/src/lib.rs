@@ -31,7 +31,7 @@ mod set;
 pub mod signing;
 mod source_path;
 
-pub use action::{Action, Actions, Deletion, Enforcement, ExistingMutation, Generation, Phase, Source};
+pub use action::{Action, Actions, Deletion, Enforcement, ExistingMutation, ExistingRuns, Generation, Phase, Source};
 pub use addresses::Address;
 pub use classic::{ControllerCall, KindFindings, check_kinds, check_write};
 pub use exception::{Exception, Exempted, Guard};

@@ -135,7 +135,7 @@ fn is_required_read(overlay: &Overlay, role: Role, verb: &str, api: &ApiType) ->
         .filter(matches_type)
         .any(|entry| match (&entry.rule.action, verb) {
             (Action::Generate(generation), _) => verb == "get" || generation.existing,
-            (Action::MutateExisting(mutation), "list") => mutation.on_policy_update,
+            (Action::MutateExisting(mutation), "list") => mutation.runs.on_policy_update(),
             (action, _) => action.phase() == Phase::Delete && verb == "list",
         })
 }

@@ -10,7 +10,7 @@ use super::constraints::{self, MatchInput};
 use super::kyverno::{self, AutogenSettings, Spec};
 use super::{Body, Mutations, Program, TargetRule, Targets, TemplateMetadata};
 use crate::matcher::{Payload, Selector, TypePattern};
-use crate::{Action, Detail, ExistingMutation};
+use crate::{Action, Detail, ExistingMutation, ExistingRuns};
 
 impl Spec for MutatingSpec {
     fn compile(&self, source: &Value, compiler: &mut Compiler<'_>) -> Vec<(Action, Program)> {
@@ -47,9 +47,7 @@ impl Spec for MutatingSpec {
         }
         if existing {
             let mutation = ExistingMutation {
-                on_policy_update: true,
-                always_periodic: true,
-                restarts_periodically: false,
+                runs: ExistingRuns::Always,
                 skip_own_requests: evaluation.skip_background_requests(),
                 targets: targets.rules.iter().map(written).collect(),
             };

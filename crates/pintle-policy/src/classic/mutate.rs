@@ -11,7 +11,7 @@ use super::context::{ForEach, Gate, Loop};
 use super::overlay::Overlay;
 use super::template::{Document, Prepared, Template};
 use crate::matcher::TypePattern;
-use crate::{Action, ExistingMutation, Reads};
+use crate::{Action, ExistingMutation, ExistingRuns, Reads};
 
 #[derive(Clone, Debug)]
 pub enum Mutation {
@@ -94,10 +94,13 @@ impl Compiler<'_> {
         } else {
             self.with_inner_names(|this| this.patch(overlay.as_ref(), patch, foreach, path))?
         };
+        let runs = if on_policy_update {
+            ExistingRuns::OnPolicyUpdate
+        } else {
+            ExistingRuns::Periodic
+        };
         let action = Action::MutateExisting(ExistingMutation {
-            on_policy_update,
-            always_periodic: false,
-            restarts_periodically: on_policy_update,
+            runs,
             skip_own_requests: rule.skip_background_requests(),
             targets: targets.iter().filter_map(|target| target.address.types()).collect(),
         });
