@@ -26,7 +26,12 @@ groups:
         annotations:
           summary: A replica cannot watch policies, and may be enforcing old ones.
       - alert: PintleRuleErrors
-        expr: sum by (policy_name) (rate(kyverno_policy_results_total{rule_result="error"}[5m])) > 0
+        expr: >-
+          sum by (policy_name) (rate(kyverno_policy_results_total{rule_result="error"}[5m])) > 0
+          or sum by (policy_name) (rate(kyverno_validating_policy_results_total{result="error"}[5m])) > 0
+          or sum by (policy_name) (rate(kyverno_mutating_policy_results_total{result="error"}[5m])) > 0
+          or sum by (policy_name) (rate(kyverno_generating_policy_results_total{result="error"}[5m])) > 0
+          or sum by (policy_name) (rate(kyverno_image_validating_policy_results_total{result="error"}[5m])) > 0
         for: 15m
         labels: {severity: warning}
         annotations:

@@ -19,6 +19,12 @@ tests:
       - {series: 'kyverno_background_oldest_pending_seconds{policy_name="paused"}', values: 0+60x70}
       - {series: 'kyverno_background_actions_total{policy_name="rolling",action="restarted"}', values: 0x60 80x10}
       - {series: 'kyverno_background_actions_total{policy_name="deleting",action="deleted"}', values: 0x60 204x10}
+      - {series: 'kyverno_policy_results_total{policy_name="classic",rule_result="error"}', values: 0+1x70}
+      - {series: 'kyverno_validating_policy_results_total{policy_name="validating",result="error"}', values: 0+1x70}
+      - {series: 'kyverno_mutating_policy_results_total{policy_name="mutating",result="error"}', values: 0+1x70}
+      - {series: 'kyverno_generating_policy_results_total{policy_name="generating",result="error"}', values: 0+1x70}
+      - {series: 'kyverno_image_validating_policy_results_total{policy_name="image",result="error"}', values: 0+1x70}
+      - {series: 'kyverno_validating_policy_results_total{policy_name="calm",result="fail"}', values: 0+1x70}
     promql_expr_test:
       - expr: count by (alertname, policy_name) (ALERTS{alertstate="firing"})
         eval_time: 65m
@@ -28,3 +34,8 @@ tests:
           - {labels: '{alertname="PintlePaused",policy_name="paused"}', value: 1}
           - {labels: '{alertname="PintleManyRestarts",policy_name="rolling"}', value: 1}
           - {labels: '{alertname="PintleManyDeletions",policy_name="deleting"}', value: 1}
+          - {labels: '{alertname="PintleRuleErrors",policy_name="classic"}', value: 1}
+          - {labels: '{alertname="PintleRuleErrors",policy_name="validating"}', value: 1}
+          - {labels: '{alertname="PintleRuleErrors",policy_name="mutating"}', value: 1}
+          - {labels: '{alertname="PintleRuleErrors",policy_name="generating"}', value: 1}
+          - {labels: '{alertname="PintleRuleErrors",policy_name="image"}', value: 1}
