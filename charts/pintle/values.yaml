@@ -1,4 +1,4 @@
-# These are the keys of Kyverno's chart, so that its values files work unchanged, plus our own under `pintle`.
+# These are the keys of Kyverno's chart, so that its values files work unchanged, plus Pintle's own under `pintle`.
 # A key that is not here has no effect, and the release's notes say so.
 
 pintle:
@@ -13,7 +13,7 @@ pintle:
   split: false
   # How long a stopping Pod keeps answering, so that Services can drop it first.
   shutdownDelay: 5s
-  # Stop background writes and deletions: `all`, or the names of controllers, such as `ttl`. Admission goes on.
+  # Stop background writes and deletions: `all`, or any of `ttl`, `reload` and `reflect`. Admission continues.
   paused: ""
   # Give ClusterPolicy and Policy the condition `Synced`, as the other kinds have it. Chainsaw tests that were written for
   # Kyverno fail then, since they assert that `Ready` is the only condition.
@@ -24,8 +24,8 @@ pintle:
     # How long a token is used before it is replaced.
     lifetime: 1h
   clientCA:
-    # PEM certificates. With any, only callers whose certificate comes from them are answered: the API server must be
-    # configured to present one.
+    # PEM certificates of authorities. If this is set, Pintle answers only callers with a certificate from one of them,
+    # so you must configure the API server to present one.
     data: ~
   preflight:
     # Before an upgrade, check that every stored policy compiles and that no CRD would be deleted.
@@ -43,11 +43,11 @@ pintle:
     enabled: false
     # What a restart writes to the Pod template: env-vars or annotations.
     reloadStrategy: env-vars
-    # Let a workload without annotations follow all that it references.
+    # Restart a workload without annotations when any Secret or ConfigMap that it references changes.
     autoReloadAll: false
     reloadOnCreate: false
     reloadOnDelete: false
-    # With any, only these namespaces are watched, and the rights are granted only in them.
+    # If you list namespaces, only those are watched, and the permissions are granted only in them.
     namespaces: []
     # Names, with commas between them.
     ignoreNamespaces: ""
@@ -100,7 +100,7 @@ customLabels: {}
 
 rbac:
   roles:
-    # Let the built-in admin and view roles manage and see policies and reports.
+    # Let the built-in admin and view ClusterRoles manage and see policies and reports.
     aggregate:
       admin: true
       view: true
@@ -174,14 +174,14 @@ config:
     - "[EphemeralReport,*,*]"
     - "[ClusterEphemeralReport,*,*]"
     - '{{ include "pintle.ownObjectFilters" . }}'
-  # Entries and whole namespaces to add to that list, or to take off it.
+  # Entries and whole namespaces to add to resourceFilters, or to remove from it.
   resourceFiltersInclude: []
   resourceFiltersIncludeNamespaces: []
   resourceFiltersExclude: []
   resourceFiltersExcludeNamespaces: []
-  # Keep policies off our own namespace, so that none can stop us from starting.
+  # Exclude Pintle's own namespace from policies, so that none can stop Pintle from starting.
   excludeKyvernoNamespace: true
-  # The namespaceSelector and objectSelector of our webhooks.
+  # The namespaceSelector and objectSelector of Pintle's webhooks.
   webhooks:
     namespaceSelector:
       matchExpressions:
@@ -244,7 +244,7 @@ features:
   excludeBootstrapResources: {enabled: false}
   forceFailurePolicyIgnore: {enabled: false}
   protectManagedResources: {enabled: false}
-  # Either setting is met without a webhook: the origin of a generated object is signed, and its labels prove nothing.
+  # Both values have the same effect. Pintle signs the origin of each generated resource, so its labels need no protection.
   protectGenerationLabels: {enabled: true}
   generateValidatingAdmissionPolicy: {enabled: true}
   generateMutatingAdmissionPolicy: {enabled: false}
@@ -279,7 +279,7 @@ features:
 
 # Unless `pintle.split` is set, the Pod settings of the other three controllers have no effect, apart from their
 # featuresOverride, extraArgs, extraEnvVars, extraVolumes and extraVolumeMounts, which are added to the admission
-# controller's. Their rights always apply.
+# controller's. Their permissions always apply.
 backgroundController:
   <<: &pod
     replicas: ~
@@ -388,7 +388,7 @@ backgroundController:
   rbac:
     <<: &rbac
       create: true
-      # Bind the account to a role that reads most kinds, but not Secrets.
+      # Bind the account to a ClusterRole that reads most kinds, but not Secrets.
       createViewRoleBinding: true
       viewRoleName: view
       serviceAccount:
@@ -397,7 +397,7 @@ backgroundController:
         # If false, the token is mounted as a projected volume with these settings.
         automountServiceAccountToken: true
         projectedServiceAccountToken: {expirationSeconds: 3600, audience: ""}
-      # Add rights here, or in ClusterRoles labelled rbac.kyverno.io/aggregate-to-background-controller: "true".
+      # Add permissions here, or in ClusterRoles labelled rbac.kyverno.io/aggregate-to-background-controller: "true".
       clusterRole:
         extraResources: []
       coreClusterRole:
@@ -473,7 +473,7 @@ admissionController:
   # Have cert-manager issue them instead.
   certManager: &certManager
     enabled: false
-    # If false, issuerRef signs our CA.
+    # If false, issuerRef signs Pintle's CA.
     createSelfSignedIssuer: true
     issuerRef: {name: "", kind: ClusterIssuer, group: cert-manager.io}
     algorithm: RSA
@@ -501,7 +501,7 @@ cleanupController:
   tlsKeyAlgorithm: RSA
   certManager: *certManager
 
-# The Job that removes our webhooks before an uninstall. The preflight Job uses these Pod settings too.
+# The Job that removes Pintle's webhooks before an uninstall. The preflight Job uses these Pod settings too.
 webhooksCleanup:
   enabled: true
   imagePullSecrets: []
@@ -512,7 +512,7 @@ webhooksCleanup:
   podAntiAffinity: {}
   podAffinity: {}
   nodeAffinity: {}
-  # Each field of these two replaces that of the admission controller's.
+  # These two start from the admission controller's. A field that you set here replaces the one there.
   podSecurityContext: {}
   securityContext: {}
   resources:
@@ -522,7 +522,7 @@ webhooksCleanup:
     automountServiceAccountToken: true
     projectedServiceAccountToken: {expirationSeconds: 3600, audience: ""}
 
-# A ConfigMap with our dashboard, for Grafana's sidecar.
+# A ConfigMap with Pintle's dashboard, for Grafana's sidecar.
 grafana:
   enabled: false
   configMapName: '{{ include "kyverno.fullname" . }}-grafana'
@@ -543,5 +543,5 @@ prometheusRule:
   namespace: ~
   additionalLabels: {}
   additionalAnnotations: {}
-  # Groups of alerts. Our own, if empty.
+  # Groups of alerts. If this is empty, the chart installs its own.
   spec: []

@@ -1,4 +1,4 @@
-{{/* Restarts and copies by annotation: their flags, and the rights that they need. */}}
+{{/* Restarts and copies by annotation: their flags, and the permissions that they need. */}}
 
 {{- define "pintle.annotationFlags" -}}
 {{- with .Values.pintle.reload }}{{ if .enabled }}
@@ -33,7 +33,7 @@ reflectExcludedNamespaces: {{ include "pintle.text" (.excludedNamespaces | defau
 {{- end }}
 
 {{/* Takes `pintle.reload`. ConfigMaps may be read anyway. */}}
-{{- define "pintle.reloadRights" -}}
+{{- define "pintle.reloadPermissions" -}}
 - apiGroups: [apps]
   resources: [deployments, statefulsets, daemonsets]
   verbs: [get, list, watch, update]
@@ -64,7 +64,7 @@ reflectExcludedNamespaces: {{ include "pintle.text" (.excludedNamespaces | defau
 {{- end }}
 {{- end }}
 
-{{- define "pintle.reflectRights" -}}
+{{- define "pintle.reflectPermissions" -}}
 - apiGroups: [""]
   resources: [secrets, configmaps]
   verbs: [get, list, watch, create, update, delete]

@@ -20,13 +20,13 @@
 {{- range $role := list "admission" "background" "cleanup" "reports" }}
 {{- $this := list $ $role }}
 {{- $name := include "pintle.controllerName" $this }}
-{{- $rights := include "pintle.roleName" $this }}
+{{- $roleName := include "pintle.roleName" $this }}
 {{- $service := include "pintle.serviceName" $this }}
-[ClusterRole,*,{{ $rights }}] [ClusterRole,*,{{ $rights }}:core] [ClusterRole,*,{{ $rights }}:additional]
-[ClusterRoleBinding,*,{{ $rights }}] [Role,{{ $namespace }},{{ $rights }}] [RoleBinding,{{ $namespace }},{{ $rights }}]
+[ClusterRole,*,{{ $roleName }}] [ClusterRole,*,{{ $roleName }}:core] [ClusterRole,*,{{ $roleName }}:additional]
+[ClusterRoleBinding,*,{{ $roleName }}] [Role,{{ $namespace }},{{ $roleName }}] [RoleBinding,{{ $namespace }},{{ $roleName }}]
 {{- $rbac := (get $.Values (printf "%sController" $role)).rbac }}
 {{- if and $rbac.create $rbac.createViewRoleBinding (has $role (include "pintle.roles" $ | splitList " ")) }}
-[ClusterRoleBinding,*,{{ $rights }}:view]
+[ClusterRoleBinding,*,{{ $roleName }}:view]
 {{- end }}
 [ServiceMonitor,{{ $.Values.admissionController.serviceMonitor.namespace | default $namespace }},{{ $name }}]
 {{- $whole = concat $whole (list (list "Deployment" $name) (list "Pod" (printf "%s-*" $name)) (list "NetworkPolicy" $name) (list "PodDisruptionBudget" $name)) }}

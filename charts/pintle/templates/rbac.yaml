@@ -36,7 +36,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 {{ include "pintle.metadata" (merge (dict "name" (printf "%s:core" $name)) $object) }}
 rules:
-  {{- include "pintle.clusterRights" $this | nindent 2 }}
+  {{- include "pintle.clusterPermissions" $this | nindent 2 }}
   {{- with $rbac.coreClusterRole.extraResources }}{{ toYaml . | nindent 2 }}{{ end }}
 {{- with $rbac.clusterRole.extraResources }}
 ---
@@ -53,7 +53,7 @@ rules: {{- toYaml . | nindent 2 }}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 {{ include "pintle.metadata" (merge (dict "namespace" $namespace) $object) }}
-rules: {{- include "pintle.namespaceRights" $this | nindent 2 }}
+rules: {{- include "pintle.namespacePermissions" $this | nindent 2 }}
 {{- include "pintle.binding" (merge (dict "kind" "Role" "namespace" $namespace) $object) }}
 {{- if and (eq $role "background") (not $.Values.pintle.shadow.enabled) }}
 {{- /* By this label, `pintle plan` counts the role among files. */}}
@@ -65,7 +65,7 @@ rules: {{- include "pintle.namespaceRights" $this | nindent 2 }}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: {{ $granted.kind }}
 {{ include "pintle.metadata" (merge (dict "labels" (ternary $aggregated dict (empty $within))) $granted) }}
-rules: {{- include (printf "pintle.%sRights" $feature) $settings | nindent 2 }}
+rules: {{- include (printf "pintle.%sPermissions" $feature) $settings | nindent 2 }}
 {{- include "pintle.binding" $granted }}
 {{- end }}
 {{- end }}{{ end }}

@@ -1,6 +1,6 @@
 //! The HTTPS server, its certificates and webhook registration.
 //!
-//! Every replica runs [`Webhooks`], which answers reviews from the policies in memory. The replica that holds a role's
+//! Every replica runs [`Webhooks`], which answers reviews from the policies in memory. The replica that holds the
 //! Lease also runs [`Registrar::lead`], which issues certificates, registers the webhooks and writes status.
 //!
 //! It guarantees that a call is authenticated before it is read, that a request which could not be checked is never

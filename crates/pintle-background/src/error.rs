@@ -21,7 +21,7 @@ pub enum Error {
     /// What the work was based on is out of date.
     #[error("{0} has just changed")]
     Stale(String),
-    /// Somebody else has the better right to an object.
+    /// An object belongs to a user or to another policy.
     #[error("conflict over {}: {}; {}", .0.object, .0.cause, .0.remedy)]
     Conflict(Box<Conflict>),
     #[error("background work is paused")]

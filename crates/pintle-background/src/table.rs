@@ -56,7 +56,7 @@ impl<T: Clone + PartialEq + Serialize + DeserializeOwned> Table<T> {
                 Some(read) => rows.extend(read.into_iter().map(|(id, row)| (id.clone(), (shard_of(&id), row)))),
                 None => tracing::warn!(
                     table = config_map.name(),
-                    "cannot be read with the key; starting afresh"
+                    "cannot be read with the key; ignoring its rows"
                 ),
             }
             config_maps.insert(config_map.name().into(), stub(&config_map));

@@ -1,7 +1,8 @@
 //! Turns the trace of an evaluation into an [`Explanation`]: steps and violations, with their locations in users' files.
 //!
 //! The steps are those that the engine's own evaluators reported, so an explanation cannot differ from a decision.
-//! Everything in one is masked.
+//! Secrets' data is masked in all of it. The crate assumes that the policies were compiled with `Detail::Traced`, since
+//! their steps otherwise have no locations.
 //!
 //! Internal to Pintle: this crate is not a stable API.
 

@@ -33,7 +33,7 @@ pub enum SyntaxErrorKind {
 }
 
 impl SyntaxError {
-    /// Advice on mending the expression.
+    /// Advice on fixing the expression.
     pub fn hint(&self) -> Option<String> {
         match &self.kind {
             SyntaxErrorKind::UnknownFunction { nearest, .. } => nearest.map(|name| format!("did you mean `{name}`?")),

@@ -1,7 +1,8 @@
 //! Finds mistakes in policies and exceptions that compile.
 //!
 //! Every finding points at a place in the user's files. A check reports only what is wrong in any cluster: it says
-//! nothing of a kind or a policy that the files do not show.
+//! nothing of a kind or a policy that the files do not show. It assumes that a cluster's built-in kinds are those of
+//! `pintle_schema`, and that its custom kinds are as the CRDs among the files describe them.
 //!
 //! Internal to Pintle: this crate is not a stable API.
 

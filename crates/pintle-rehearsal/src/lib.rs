@@ -10,8 +10,8 @@
 //!
 //! # Assumptions
 //!
-//! - The roles run on one thread with a paused clock, which advances only when all of them wait. So their delays take no
-//!   real time, and their work is done once a long sleep has passed without a write.
+//! - The controllers run on one thread with a paused clock, which advances only when all of them wait. So their delays take
+//!   no real time, and their work is done once a long sleep has passed without a write.
 //! - No other controller runs. A deletion ends at once, and no restarted workload becomes available.
 //!
 //! Internal to Pintle: this crate is not a stable API.

@@ -65,7 +65,7 @@ impl Expected {
                 Ok(_) => return None,
                 Err(error) if error.is_transient() => sleep(DELAY_AFTER_ERROR).await,
                 Err(error) => {
-                    tracing::debug!(%api, %error, "no report for an object that the reports role cannot read");
+                    tracing::debug!(%api, %error, "no report for an object that the reports controller cannot read");
                     return None;
                 }
             }

@@ -80,7 +80,7 @@ pub fn restart(sandbox: &Sandbox, out: &mut dyn Write) -> Result<()> {
 
 /// A Secret is copied to a new namespace, and the copy is kept equal to it.
 pub fn copy_secret(sandbox: &Sandbox, out: &mut dyn Write) -> Result<()> {
-    let mut scenario = Scenario::begin(sandbox, out, "Keep copies of a Secret in step")?;
+    let mut scenario = Scenario::begin(sandbox, out, "Keep copies of a Secret in sync")?;
     scenario.load(
         "copy-secret/source.yaml",
         include_str!("../../../examples/copy-secret/source.yaml"),

@@ -7,7 +7,8 @@
 //! - A server may present a certificate that is itself trusted, even if it is an authority's or its issuer is unknown.
 //! - A client may present a certificate of X.509 version 1.
 //!
-//! A certificate's names, dates and purposes are always checked, and so is the server's proof that it has the key.
+//! A certificate's names, dates and purposes are always checked, and so is the server's proof that it has the key. The
+//! authorities that the caller or the system supplies are assumed to be trustworthy.
 //!
 //! Internal to Pintle: this crate is not a stable API.
 

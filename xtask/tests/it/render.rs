@@ -272,7 +272,7 @@ fn each_kind_of_trouble_raises_its_own_alert() {
 }
 
 #[test]
-fn restarts_and_copies_by_annotation_bring_their_flags_and_rights_only_when_enabled() {
+fn restarts_and_copies_by_annotation_bring_their_flags_and_permissions_only_when_enabled() {
     let role = |feature: &str| format!("kyverno:background-controller:{feature}");
     assert!(
         !names(&render_without_crds(&[]), "ClusterRole")

@@ -225,7 +225,7 @@ impl CleanupRun<'_> {
             });
             let evaluation = evaluation.await?;
             let Some(evaluated) = &*evaluation else { break };
-            let about = |cause: &dyn std::fmt::Display| format!("cannot judge {id}: {cause}");
+            let about = |cause: &dyn std::fmt::Display| format!("cannot evaluate {id}: {cause}");
             if let Some(failed_read) = &evaluated.failed_read {
                 return Err(Error::Unavailable(about(failed_read)));
             }

@@ -101,7 +101,7 @@ impl RequestPass<'_> {
         if let Some(record) = records.find(|it| may_be_trusted(it) && it.subresource().is_empty())
             && !self.runner.has_warned.swap(true, Ordering::Relaxed)
         {
-            let warning = format!("a write that something other than Pintle refuses still sets the rule off: {error}");
+            let warning = format!("a write that something other than Pintle refuses still triggers the rule: {error}");
             self.cx.report(
                 &self.policy_version,
                 record.phase,

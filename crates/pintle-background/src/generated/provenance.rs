@@ -26,7 +26,7 @@ impl Provenance {
     pub(crate) async fn read(api: &Api, namespace: &str) -> Result<Self, Error> {
         let secret = match api.get(&Id::new("v1", "Secret", namespace, SECRET)).await {
             Err(error) if error.is(pintle_cluster::Error::is_forbidden) => {
-                tracing::debug!(%error, "copies will not be signed for Kyverno");
+                tracing::debug!(%error, "generated resources will not be signed for Kyverno");
                 None
             }
             answer => answer?,

@@ -46,7 +46,7 @@ impl Problem {
             Error::Held(hold) if matches!(**hold, Hold::Halted(_)) => (
                 State::Failing,
                 error.to_string(),
-                "mend that workload or its source, or run `pintle resume`",
+                "fix that workload or its source, or run `pintle resume`",
             ),
             Error::Held(_) => (State::Pending, error.to_string(), ""),
             Error::Annotation(_) => (State::Failing, error.to_string(), "correct the annotation"),

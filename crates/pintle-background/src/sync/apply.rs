@@ -306,7 +306,7 @@ impl Applier<'_> {
             Release::Orphaned => "its rule no longer synchronizes it",
             Release::Redefined => "its rule now generates other objects",
             Release::Excluded => "the configuration excludes its trigger",
-            Release::Unproven => "the policy cannot prove that it made it",
+            Release::Unproven => "nothing proves that the policy created it",
             Release::Shared => "another trigger still wants it",
             Release::AlreadyGone => return ClaimOutcome::Dropped,
         };

@@ -24,7 +24,7 @@ pub static UNAUTHENTICATED_REQUESTS: Metric = Metric::counter(
 );
 pub static BREAKER_TOTAL: Metric = Metric::counter("kyverno_breaker_total", "Work offered to a bounded queue.");
 pub static BREAKER_DROPS: Metric =
-    Metric::counter("kyverno_breaker_drops_total", "Work shed because a queue was full.");
+    Metric::counter("kyverno_breaker_drops_total", "Work dropped because a queue was full.");
 pub static SHADOW_COMPARISONS: Metric = Metric::counter(
     "kyverno_shadow_comparisons_total",
     "Reviews whose verdict was compared with Kyverno's.",
@@ -96,10 +96,11 @@ pub static IMAGE_VALIDATING_DURATION: Metric = Metric::histogram(
 /// A fan-out gives it several series for each namespace.
 pub static CLIENT_QUERIES: Metric =
     Metric::counter("kyverno_client_queries_total", "Calls to the API server.").with_max_series(2_000);
-pub static RECONCILES: Metric = Metric::counter("kyverno_controller_reconcile_total", "Passes of a controller.");
+pub static RECONCILES: Metric =
+    Metric::counter("kyverno_controller_reconcile_total", "Reconciliations of a controller.");
 pub static REQUEUES: Metric = Metric::counter(
     "kyverno_controller_requeue_total",
-    "Passes of a controller that failed and are tried again.",
+    "Reconciliations of a controller that failed and are retried.",
 );
 pub static DROPS: Metric = Metric::counter("kyverno_controller_drop_total", "Work that a controller gave up on.");
 pub static EVENTS_DROPPED: Metric = Metric::counter("kyverno_events_dropped_total", "Events that were not written.");
@@ -120,7 +121,7 @@ pub static OBJECTS: Metric = Metric::gauge(
 );
 pub static OLDEST_PENDING: Metric = Metric::gauge(
     "kyverno_background_oldest_pending_seconds",
-    "How long a policy's oldest object that is not in sync has been so.",
+    "The longest time that one of a policy's objects has been out of sync.",
 );
 pub static PAUSED: Metric = Metric::gauge(
     "kyverno_background_paused",

@@ -43,7 +43,8 @@ pub(crate) fn compile(exception: &mut Exception, detail: Detail) {
     let conditions = compiler.conditions("matchConditions", &spec.match_conditions);
     let validations = compiler.validations("validations", &spec.validations);
     if !spec.validations.is_empty() && exception.exempted.iter().any(|it| it.family != Family::Validating) {
-        let message = "only a ValidatingPolicy heeds these; the other policies are exempt without them";
+        let message =
+            "only a ValidatingPolicy checks these; the exception applies to other kinds of policy without them";
         compiler.problems.warning(&compiler.at.key("validations"), message);
     }
     exception.reads = compiler.reads;

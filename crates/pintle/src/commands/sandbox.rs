@@ -62,7 +62,10 @@ fn start_and_supervise(args: &Args, manifests: &[String], interrupt: &Interrupt)
     let mut progress = output::stderr();
     writeln!(progress, "Starting etcd, kube-apiserver and kube-controller-manager")?;
     let sandbox = Sandbox::install(ControlPlane::start_until(interrupt.clone())?)?;
-    writeln!(progress, "Starting Pintle, with the chart's ServiceAccounts and roles")?;
+    writeln!(
+        progress,
+        "Starting Pintle, with the chart's ServiceAccounts and permissions"
+    )?;
     let demo_flags = if args.demo { demo::FLAGS.as_slice() } else { &[] };
     let flags: Vec<_> = demo_flags
         .iter()

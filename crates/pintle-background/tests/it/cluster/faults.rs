@@ -19,7 +19,7 @@ pub(crate) struct Faults {
     pub(crate) longest_latency_ms: u64,
     /// How late the watches of each kind are.
     pub(crate) watch_lag: BTreeMap<&'static str, Duration>,
-    /// The verbs and kinds that the roles have no right to. The Secret of the key counts as the kind `Key`.
+    /// The verbs and kinds that the controllers have no permission for. The Secret of the key counts as the kind `Key`.
     pub(crate) denied: Vec<(&'static str, &'static str)>,
     /// Failures for the next calls with these verbs and kinds.
     pub(crate) scripted: Vec<(&'static str, &'static str, Error)>,

@@ -30,7 +30,7 @@ const EXAMPLES: &str = "Examples:
   pintle convert --cluster --output converted/";
 
 const NATIVE_WARNING: &str = "warning: the API server knows nothing of resourceFilters and the webhooks' selectors, so \
-    these policies also judge kube-system and the nodes";
+    these policies also check kube-system and the nodes";
 
 /// Convert ClusterPolicies, Policies, cleanup policies and their exceptions to the kinds that are written in CEL
 ///

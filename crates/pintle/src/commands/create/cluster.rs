@@ -9,7 +9,7 @@ use crate::commands::flags::pair;
 
 const ALL_VERBS: [&str; 6] = ["create", "get", "update", "delete", "list", "watch"];
 
-/// Write a ClusterRole that adds to the permissions of Pintle's roles
+/// Write a ClusterRole that adds to the permissions of Pintle's controllers
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  pintle create cluster-role secrets --api-groups '' --resources secrets --verbs all"
@@ -26,7 +26,7 @@ pub(super) struct ClusterRole {
     /// The verbs, or `all`
     #[arg(long, required = true, value_delimiter = ',')]
     verbs: Vec<String>,
-    /// The roles that gain the permissions
+    /// The controllers that gain the permissions
     #[arg(long, default_value = "background-controller", value_delimiter = ',')]
     #[arg(value_parser = ["admission-controller", "background-controller", "cleanup-controller", "reports-controller"])]
     controllers: Vec<String>,

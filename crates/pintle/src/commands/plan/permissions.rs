@@ -55,7 +55,7 @@ pub(super) fn missing(
         let lacks = match permissions.first() {
             None => false,
             Some(_) if base.is_live() => {
-                is_denied(overlay, role, &permissions).context("cannot check the roles' rights")?
+                is_denied(overlay, role, &permissions).context("cannot check the controllers' permissions")?
             }
             Some(permission) => !is_default(&chart, role, permission),
         };

@@ -23,7 +23,7 @@ pub(super) struct Report {
     pub(super) requested: Vec<Change>,
     /// The writes of the background and cleanup roles.
     pub(super) changes: Vec<Change>,
-    /// How many more copies would be written, with no change but to the marks of their origin.
+    /// On how many other generated resources only Pintle's own labels and annotations would change.
     pub(super) relabelled: usize,
     /// How many writes a cluster's dry run had no answer for.
     pub(super) untried: usize,
@@ -36,7 +36,8 @@ pub(super) struct Report {
     pub(super) mutated: Vec<Change>,
     pub(super) failures: Vec<Failure>,
     /// The ClusterRoles to add.
-    pub(super) missing_rights: Vec<Value>,
+    #[serde(rename = "missingRights")]
+    pub(super) missing_permissions: Vec<Value>,
     /// Why the plan may be incomplete.
     pub(super) gaps: Vec<String>,
 }
@@ -89,7 +90,7 @@ impl Report {
 
         let mut gaps = rehearsal.gaps();
         let added: Vec<_> = requested.iter().map(|(_, write)| &write.after).collect();
-        let missing_rights = permissions::missing(overlay, &journal.permissions, &added).unwrap_or_else(|error| {
+        let missing_permissions = permissions::missing(overlay, &journal.permissions, &added).unwrap_or_else(|error| {
             gaps.push(format!("{error:#}"));
             Vec::new()
         });
@@ -109,7 +110,7 @@ impl Report {
             allowed: admission.allowed.into_iter().collect(),
             mutated: mutated.filter(|change| !change.is_empty()).collect(),
             failures: journal.failures.iter().cloned().collect(),
-            missing_rights,
+            missing_permissions,
             gaps,
         };
         report.would_change = report.totals().iter().any(|(count, _)| *count > 0);
@@ -132,11 +133,11 @@ impl Report {
             (self.mutated.len(), "mutated"),
             (self.failures.len(), "failing"),
             (
-                self.missing_rights.len(),
-                if self.missing_rights.len() == 1 {
-                    "role to add"
+                self.missing_permissions.len(),
+                if self.missing_permissions.len() == 1 {
+                    "ClusterRole to add"
                 } else {
-                    "roles to add"
+                    "ClusterRoles to add"
                 },
             ),
         ]

@@ -58,12 +58,12 @@ pub(super) fn print(report: &Report, all: bool, out: &mut impl Write) -> io::Res
             line(out, 6, PLAIN, &failure.message)
         },
     )?;
-    if !report.missing_rights.is_empty() {
+    if !report.missing_permissions.is_empty() {
         writeln!(
             out,
-            "{BAD}Rights are missing. The plan holds once these are applied:{BAD:#}"
+            "{BAD}Permissions are missing. The plan assumes that you add these ClusterRoles:{BAD:#}"
         )?;
-        for role in &report.missing_rights {
+        for role in &report.missing_permissions {
             line(out, 0, PLAIN, format!("---\n{}", yaml::to_string(role)))?;
         }
         writeln!(out)?;
@@ -71,8 +71,8 @@ pub(super) fn print(report: &Report, all: bool, out: &mut impl Write) -> io::Res
     if report.relabelled > 0 {
         writeln!(
             out,
-            "Only the marks of origin would change on {}.",
-            counted(report.relabelled, "copy", "copies")
+            "Only Pintle's own labels and annotations would change on {}.",
+            counted(report.relabelled, "generated resource", "generated resources")
         )?;
     }
     if report.untried > 0 {

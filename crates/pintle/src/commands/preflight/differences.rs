@@ -75,7 +75,7 @@ const DIFFERENCES: &[Difference] = &[
     (
         "manifests",
         |_| true,
-        "a defaulted field is overlooked only if the signed manifest lacks it; Kyverno ignores such fields altogether",
+        "a defaulted field is ignored only if the signed manifest lacks it; Kyverno ignores such fields altogether",
     ),
     ("imageReferences", names_a_tag, TAG_WITH_DIGEST),
     ("matchImageReferences", names_a_tag, TAG_WITH_DIGEST),
@@ -83,7 +83,8 @@ const DIFFERENCES: &[Difference] = &[
 
 const TAG_WITH_DIGEST: &str = "a pattern for a tag also matches that tag with a digest after it; in Kyverno it may not";
 
-const OUTDATED_COPY: &str = "a copy that a changed trigger no longer asks for is deleted; Kyverno leaves it behind";
+const OUTDATED_COPY: &str =
+    "a generated resource that a changed trigger no longer asks for is deleted; Kyverno leaves it behind";
 const WILDCARD_KEY: &str = "a wildcard key covers every label or annotation that matches; Kyverno checks one at random";
 const EXISTING_VIOLATIONS: &str =
     "an update may keep the violations that it had, and add none; Kyverno admits any update of an object that fails";

@@ -23,7 +23,7 @@ pub(super) fn check_file(manifest: &Manifest, findings: &mut Findings) -> anyhow
     if chart == "pintle" && !upgrades_in_place(release) {
         let place = place(&manifest.origin, &spec.key("chart").key("spec").key("chart"));
         let release = name(release.kind(), release.namespace(), release.name());
-        let remedy = "use our chart under the name kyverno";
+        let remedy = "use Pintle's chart under the name kyverno";
         findings.add(
             Section::Blocker,
             format_args!("{place}{release}: with the chart pintle, {DANGER} ({remedy})"),
@@ -56,7 +56,7 @@ pub(super) async fn check_installed(client: &Client, deployment: &Value, next_ch
         .is_some_and(|outer| outer != chart);
     if !is_subchart && !upgrades_in_place(&release) {
         let release = name("HelmRelease", namespace, owner);
-        let remedy = format!("use our chart under the name {chart}, and check again with --chart-name {chart}");
+        let remedy = format!("use Pintle's chart under the name {chart}, and check again with --chart-name {chart}");
         findings.add(
             Section::Blocker,
             format_args!("{release}: with the chart {next_chart}, {DANGER} ({remedy})"),

@@ -26,7 +26,7 @@ use crate::output::{self, Syntax};
 
 /// Say what a switch from Kyverno would change, without changing anything
 ///
-/// Reads the cluster, or else the files given. Exits with 1 if something must be mended before the switch.
+/// Reads the cluster, or else the files given. Exits with 1 if something must be fixed before the switch.
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  pintle preflight --values values.yaml\n  pintle preflight policies/ -f values.yaml"
@@ -57,7 +57,7 @@ pub(crate) struct Args {
     /// Agree that the classic policies which Kyverno 1.20 leaves idle come back into force
     #[arg(long)]
     resume_classic_policies: bool,
-    /// The name under which Flux will get our chart
+    /// The name under which Flux will get Pintle's chart
     #[arg(long, value_name = "NAME", default_value = "pintle")]
     chart_name: String,
     /// How to print the findings

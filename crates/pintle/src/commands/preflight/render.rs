@@ -16,7 +16,7 @@ pub(super) fn text(findings: &Findings, out: &mut impl Write) -> io::Result<()> 
         counted(findings.exceptions, "exception", "exceptions")
     )?;
     for (section, style, title) in [
-        (Section::Blocker, BAD, "These must be mended first"),
+        (Section::Blocker, BAD, "These must be fixed first"),
         (
             Section::Workload,
             DOUBTFUL,

@@ -10,7 +10,7 @@ use crate::commands::serve;
 /// The tree of keys that our chart reads.
 const KEYS: &str = include_str!("../../../../../charts/pintle/files/keys.yaml");
 
-pub(super) const LOSES_REPORTS_SERVER: &str = "our chart has no reports server, so the switch would remove it and leave \
+pub(super) const LOSES_REPORTS_SERVER: &str = "Pintle's chart has no reports server, so the switch would remove it and leave \
     nothing to serve reports (install it as a release of its own and set crds.reportsServer.enabled, or keep reports in \
     CRDs; then turn reportsServer.enabled off)";
 

@@ -14,7 +14,7 @@ pub(super) struct Annotations {
     /// What a restart writes to the Pod template
     #[arg(long, default_value = "env-vars")]
     reload_strategy: StrategyName,
-    /// Let a workload without annotations follow all that it references
+    /// Restart a workload without annotations when any Secret or ConfigMap that it references changes
     #[arg(long)]
     auto_reload_all: bool,
     /// Also restart when a source is created

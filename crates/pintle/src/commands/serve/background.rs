@@ -19,7 +19,7 @@ pub(super) struct Background {
     /// How many existing triggers one policy works on at once
     #[arg(long, default_value_t = 10, value_parser = clap::value_parser!(u16).range(1..))]
     gen_workers: u16,
-    /// The time between two checks of all synchronized copies
+    /// The time between two checks of all synchronized resources
     #[arg(long, value_parser = duration, default_value = "15m")]
     resync_period: Duration,
     /// The time between two runs of mutate-existing rules on all their triggers

@@ -121,10 +121,10 @@ pub(super) struct Client {
     /// A kubeconfig file, for running outside the cluster
     #[arg(long, value_name = "FILE")]
     pub(super) kubeconfig: Option<PathBuf>,
-    /// Calls a second that each role may make; 0 leaves the pace to the API server's flow control
+    /// Calls a second that each controller may make; 0 leaves the pace to the API server's flow control
     #[arg(long = "clientRateLimitQPS", default_value_t = 0.0)]
     pub(super) client_rate_limit_qps: f64,
-    /// Calls that each role may make at once
+    /// Calls that each controller may make at once
     #[arg(long, default_value_t = 200)]
     pub(super) client_rate_limit_burst: u32,
 }

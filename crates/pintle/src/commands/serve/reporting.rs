@@ -104,6 +104,6 @@ fn statuses(list: &str) -> Result<Box<[Status]>, String> {
 pub(super) fn words<T>(list: &str, read: impl Fn(&str) -> Option<T>) -> Result<Box<[T]>, String> {
     let words = list.split(',').map(str::trim).filter(|word| !word.is_empty());
     words
-        .map(|word| read(word).ok_or_else(|| format!("{word:?} is not one of the default's words")))
+        .map(|word| read(word).ok_or_else(|| format!("{word:?} is not one of the values in this flag's default")))
         .collect()
 }

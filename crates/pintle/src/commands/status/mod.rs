@@ -26,7 +26,7 @@ const EXAMPLES: &str = "Examples:
   pintle status --namespace shop
   pintle status copy-registry --watch --timeout 5m";
 
-/// Show whether background work is in sync, and why each object that is not is not
+/// Show whether background work is in sync, and the cause for each object that is not
 ///
 /// Reads what Pintle last stored, so it answers while Pintle is down. Exits with 0 if all is in sync, with 2 if
 /// something is not or Pintle is down, and with 1 on an error.

@@ -68,7 +68,7 @@ pub(super) fn print(overview: &Overview, namespace: Option<&str>, out: &mut impl
         let since = last_seen.map(|time| format!(" since {time:.0}")).unwrap_or_default();
         writeln!(
             out,
-            "{BAD}No replica has run the {role} role{since}.{BAD:#} The above is what it stored last."
+            "{BAD}No replica has run the {role} controller{since}.{BAD:#} The above is what it stored last."
         )?;
     }
     match (overview.synced, namespace) {

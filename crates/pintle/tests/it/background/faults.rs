@@ -1,4 +1,4 @@
-//! Crashes, downtime, revoked rights and deleted policies, one after the other in one cluster.
+//! Crashes, downtime, revoked permissions and deleted policies, one after the other in one cluster.
 
 use std::collections::BTreeMap;
 

@@ -1,4 +1,4 @@
-//! An operator's night: a right is revoked, a source is rotated, workloads restart and a Job is deleted. Each question
+//! An operator's night: a permission is revoked, a source is rotated, workloads restart and a Job is deleted. Each question
 //! about it takes one command.
 
 use pintle_sandbox::{Replica, Sandbox};
@@ -238,7 +238,7 @@ fn restarts_and_deletions_are_explained(sandbox: &Sandbox, replica: Replica) {
     replica.stop(sandbox).unwrap();
     let (code, printed) = pintle(sandbox, "status");
     assert!(
-        code == 2 && printed.contains("No replica has run the background role"),
+        code == 2 && printed.contains("No replica has run the background controller"),
         "{printed}"
     );
     assert!(printed.contains("205 of 205 objects in sync"), "{printed}");

@@ -108,7 +108,7 @@ fn flux_keeps_the_policies_only_with_the_chart_that_preflight_asks_for() -> Resu
     );
     let found = blockers(&plane, &["--chart-name=kyverno"])?;
     assert!(
-        !found.contains("Flux") && found.contains("Deployment kyverno/reports-server: our chart has no"),
+        !found.contains("Flux") && found.contains("Deployment kyverno/reports-server: Pintle's chart has no"),
         "{found}"
     );
     let refused = helm(

@@ -18,7 +18,7 @@ fn helm(plane: &ControlPlane, args: &[&str]) -> Result<String> {
     plane.run(Program::Helm.locate()?, &[args, &["--no-hooks"]].concat(), "")
 }
 
-/// Runs one of the chart's hooks as its Job would, with the arguments and rights that the chart gives it.
+/// Runs one of the chart's hooks as its Job would, with the arguments and permissions that the chart gives it.
 fn hook(plane: &ControlPlane, name: &str, release: &[&str]) -> Result<(bool, String)> {
     let template = [
         &[
@@ -41,7 +41,7 @@ fn hook(plane: &ControlPlane, name: &str, release: &[&str]) -> Result<(bool, Str
             ["verbs", "resources"].map(|list| last_role["rules"].items().last().unwrap()[list][0].text());
         let account = format!("--kubeconfig={}", kubeconfig()?.display());
         let can_i = ["auth", "can-i", verb, resource, "-n", job.namespace(), &account];
-        plane.wait("the hook's rights", || Ok(plane.kubectl(&can_i).is_ok()))?;
+        plane.wait("the hook's permissions", || Ok(plane.kubectl(&can_i).is_ok()))?;
     }
     let args = pod["containers"][0]["args"].items().iter().map(|arg| arg.text());
     let output = plane

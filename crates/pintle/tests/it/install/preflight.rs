@@ -78,7 +78,7 @@ fn it_blocks_what_flux_would_uninstall_and_folds_deprecations() {
         (Some(1), 2, 2),
         "{printed}"
     );
-    assert!(blockers[0].starts_with("flux.yaml:14: reportsServer.enabled: our chart has no reports server"));
+    assert!(blockers[0].starts_with("flux.yaml:14: reportsServer.enabled: Pintle's chart has no reports server"));
     assert!(blockers[1].starts_with("flux.yaml:5: HelmRelease flux-system/renamed: with the chart pintle, Flux would"));
     let (_, printed) = preflight(&["flux.yaml"]);
     assert_eq!(printed.matches("deprecated").count(), 1, "{printed}");

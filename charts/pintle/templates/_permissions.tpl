@@ -1,4 +1,4 @@
-{{/* The rights that each controller needs for its own work, as RBAC rules. Each takes (list $ ROLE). */}}
+{{/* The permissions that each controller needs for its own work, as RBAC rules. Each takes (list $ ROLE). */}}
 
 {{- define "pintle.readPolicies" -}}
 - apiGroups: [kyverno.io]
@@ -19,7 +19,7 @@
 [deletingpolicies, generatingpolicies, imagevalidatingpolicies, mutatingpolicies, namespaceddeletingpolicies, namespacedgeneratingpolicies, namespacedimagevalidatingpolicies, namespacedmutatingpolicies, namespacedvalidatingpolicies, policyexceptions, validatingpolicies]
 {{- end }}
 
-{{- define "pintle.clusterRights" -}}
+{{- define "pintle.clusterPermissions" -}}
 {{- $role := last . -}}
 {{ include "pintle.readPolicies" . }}
 {{- if eq $role "admission" }}
@@ -124,7 +124,7 @@
 {{- end }}
 
 {{/* In our own namespace. */}}
-{{- define "pintle.namespaceRights" -}}
+{{- define "pintle.namespacePermissions" -}}
 {{- $root := first . -}}
 {{- $role := last . -}}
 - apiGroups: [coordination.k8s.io]
