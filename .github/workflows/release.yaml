@@ -36,9 +36,18 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
-      - run: cargo xtask archive --out dist
+      # Training needs a control plane, which is only downloaded for this platform.
+      - if: runner.os == 'Linux' && runner.arch == 'X64'
+        name: Build with profile-guided optimisation
+        run: |
+          sudo apt-get update
+          sudo apt-get install --yes wrk
+          rustup component add llvm-tools
+          cargo xtask pgo
+          echo "BINARY=target/dist/pgo/pintle" >>"$GITHUB_ENV"
+      - run: cargo xtask archive ${BINARY:+--binary "$BINARY"} --out dist
       - if: runner.os == 'Linux'
-        run: cargo xtask image --out "dist/image-$RUNNER_ARCH"
+        run: cargo xtask image ${BINARY:+--binary "$BINARY"} --out "dist/image-$RUNNER_ARCH"
       - uses: actions/upload-artifact@v4
         with:
           name: ${{ matrix.os }}

@@ -10,7 +10,7 @@ use crate::dist::{self, VERSION};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// A binary to pack, in place of building one
+    /// A binary to pack, such as that of `cargo xtask pgo`, in place of building one
     #[arg(long, value_name = "FILE")]
     binary: Option<PathBuf>,
     /// What that binary was built for, if not for this machine

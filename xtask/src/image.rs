@@ -17,7 +17,7 @@ const MAX_BYTES: usize = 30_000_000;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// A statically linked Linux binary, in place of building one
+    /// A statically linked Linux binary, such as that of `cargo xtask pgo`, in place of building one
     #[arg(long, value_name = "FILE")]
     binary: Option<PathBuf>,
     /// The certificate authorities to trust

@@ -13,6 +13,7 @@ mod dist;
 mod editors;
 mod generate;
 mod image;
+mod pgo;
 mod schema;
 mod suites;
 mod values;
@@ -29,6 +30,8 @@ enum Task {
         #[arg(long)]
         check: bool,
     },
+    /// Builds the binary that is released, with profile-guided optimisation
+    Pgo(pgo::Args),
     /// Builds the container image, without Docker
     Image(image::Args),
     /// Packages the Helm chart
@@ -52,6 +55,7 @@ fn main() -> anyhow::Result<()> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
     match Task::parse() {
         Task::Generate { check } => generate::run(&root, check),
+        Task::Pgo(args) => pgo::run(&root, &args),
         Task::Image(args) => image::run(&root, args),
         Task::Chart(args) => chart::run(&root, &args),
         Task::Archive(args) => archive::run(&root, args),

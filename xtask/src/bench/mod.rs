@@ -2,11 +2,12 @@
 
 mod chart;
 mod growth;
-mod kyverno;
 mod load;
 mod peers;
+mod restart;
 mod table;
 mod targets;
+pub(crate) mod training;
 mod usage;
 mod webhook;
 mod workload;
@@ -20,7 +21,10 @@ use anyhow::{Context, Result, ensure};
 use pintle_value::json;
 
 use crate::command::output;
-use table::Table;
+use chart::Panel;
+use peers::admission::ADDED;
+use peers::restarts::RESTART;
+use table::{CPU, MEMORY, Table};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -41,6 +45,12 @@ pub(crate) struct Args {
     /// Also measure the `kyverno`, `background-controller`, `cleanup-controller` and `reports-controller` in a folder
     #[arg(long, value_name = "FOLDER")]
     kyverno: Option<PathBuf>,
+    /// Also measure this program of Reloader's
+    #[arg(long, value_name = "PATH")]
+    reloader: Option<PathBuf>,
+    /// Repeat each measurement this often, and give the medians
+    #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..=19))]
+    runs: u8,
 }
 
 #[derive(clap::Subcommand)]
@@ -55,17 +65,20 @@ pub(crate) fn run(root: &Path, args: &Args) -> Result<()> {
         "the benchmarks read CPU time and memory from Linux's /proc"
     );
     load::check_installed()?;
-    let kyverno = args.kyverno.as_deref().map(kyverno::Release::find).transpose()?;
+    let kyverno = args.kyverno.as_deref().map(peers::kyverno::Release::find).transpose()?;
+    let reloader = args.reloader.as_deref().map(existing).transpose()?;
     let folder = args.output.clone().unwrap_or_else(|| root.join("target/bench"));
     fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
     let pintle = program(root, "pintle", args.binary.as_deref())?;
     let duration = |default| Duration::from_secs(args.duration.unwrap_or(default));
     let Some(Suite::Growth(growth)) = &args.suite else {
-        let floor = program(root, "floor", args.floor.as_deref())?;
-        let table = peers::compare(&peers::Programs { pintle, floor, kyverno }, duration(10))?;
-        publish(&table, &folder, "peers")?;
-        write(&folder.join("peers.svg"), &chart::draw(&table)?)?;
-        return targets::check(&table);
+        let programs = peers::Programs {
+            pintle,
+            floor: program(root, "floor", args.floor.as_deref())?,
+            kyverno,
+            reloader,
+        };
+        return compare(&programs, duration(10), args.runs.into(), &folder);
     };
     let settings = growth::Settings {
         pintle: &pintle,
@@ -81,12 +94,42 @@ pub(crate) fn run(root: &Path, args: &Args) -> Result<()> {
     tables.iter().try_for_each(|(case, table)| case.check(table))
 }
 
+fn compare(programs: &peers::Programs, duration: Duration, runs: usize, folder: &Path) -> Result<()> {
+    let admission = peers::admission::compare(programs, duration, runs)?;
+    publish(&admission, folder, "peers")?;
+    let restarts = peers::restarts::compare(programs, runs)?;
+    publish(&restarts, folder, "peers-restarts")?;
+    let panel = |title, table, column, unit| Panel {
+        title,
+        table,
+        column,
+        unit,
+    };
+    let panels = [
+        panel("CPU for one review of a Pod", &admission, CPU, "µs"),
+        panel("Time added to creating a Pod", &admission, ADDED, "ms"),
+        panel("Memory with twelve policies", &admission, MEMORY, "MiB"),
+        panel(
+            "From a Secret's change to the Deployment's patch",
+            &restarts,
+            RESTART,
+            "ms",
+        ),
+        panel("Memory while restarting Deployments", &restarts, MEMORY, "MiB"),
+    ];
+    write(&folder.join("peers.svg"), &chart::draw(&panels)?)?;
+    targets::check(&admission)
+}
+
+fn existing(path: &Path) -> Result<PathBuf> {
+    path.canonicalize()
+        .with_context(|| format!("cannot find {}", path.display()))
+}
+
 /// The program that was given, or else a release build of it.
 fn program(root: &Path, name: &str, given: Option<&Path>) -> Result<PathBuf> {
     if let Some(path) = given {
-        return path
-            .canonicalize()
-            .with_context(|| format!("cannot find {}", path.display()));
+        return existing(path);
     }
     // Naming both packages gives both programs the same features, so that they share their compiled dependencies.
     let mut cargo = Command::new(env!("CARGO"));

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use anyhow::Result;
 use pintle_value::Value;
 
 /// A figure's key in JSON, and its heading.
@@ -12,9 +13,31 @@ pub(super) const CPU: Column = Column("cpu_us", "CPU a review (µs)");
 pub(super) const MEMORY: Column = Column("memory_mib", "Memory (MiB)");
 pub(super) const PEAK: Column = Column("peak_mib", "Peak memory (MiB)");
 
+pub(super) type Figures = Vec<(Column, f64)>;
+
+/// One of the figures, or NaN.
+pub(super) fn figure(figures: &Figures, column: Column) -> f64 {
+    let found = figures.iter().find(|(other, _)| *other == column);
+    found.map_or(f64::NAN, |(_, figure)| *figure)
+}
+
+/// Measures that many times, and gives the median of each figure.
+pub(super) fn medians(runs: usize, mut measure: impl FnMut() -> Result<Figures>) -> Result<Figures> {
+    let measured = (0..runs).map(|_| measure()).collect::<Result<Vec<_>>>()?;
+    let median_of = |column| median(measured.iter().map(|run| figure(run, column)).collect());
+    let columns = measured.iter().take(1).flatten();
+    Ok(columns.map(|(column, _)| (*column, median_of(*column))).collect())
+}
+
+/// Of an even number of samples, this is the higher of the two in the middle.
+pub(super) fn median(mut samples: Vec<f64>) -> f64 {
+    samples.sort_by(f64::total_cmp);
+    samples.get(samples.len() / 2).copied().unwrap_or(f64::NAN)
+}
+
 pub(super) struct Row {
     pub(super) name: String,
-    pub(super) figures: Vec<(Column, f64)>,
+    pub(super) figures: Figures,
 }
 
 impl Row {
@@ -123,6 +146,18 @@ pub(super) fn with_commas(number: impl ToString) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn each_figure_has_its_own_median() {
+        let mut runs = [(90.0, 1.0), (10.0, 3.0), (20.0, 50.0)].into_iter();
+        let measure = || {
+            Ok(runs
+                .next()
+                .map(|(cpu, memory)| vec![(CPU, cpu), (MEMORY, memory)])
+                .unwrap())
+        };
+        assert!(medians(3, measure).unwrap() == [(CPU, 20.0), (MEMORY, 3.0)]);
+    }
 
     #[test]
     fn a_figure_that_a_row_lacks_is_left_blank() {

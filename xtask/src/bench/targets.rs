@@ -7,7 +7,7 @@ use super::table::{CPU, Row, Table, rounded};
 pub(super) const FLOOR: &str = "A webhook that does nothing";
 /// How the names of our own rows begin.
 pub(super) const OURS: &str = "Pintle";
-const MAX_TIMES_FLOOR: f64 = 3.0;
+const MAX_TIMES_FLOOR: f64 = 2.0;
 
 /// Each family of policies must spend less CPU on a review than every peer, and little more than the floor.
 pub(super) fn check(table: &Table) -> Result<()> {
@@ -53,12 +53,12 @@ mod tests {
             }
             check(&table).err().map(|error| error.to_string()).unwrap_or_default()
         };
-        assert_eq!(verdict(60.0, 1000.0), "");
+        assert_eq!(verdict(40.0, 1000.0), "");
         assert!(
-            verdict(70.0, 1000.0)
-                .ends_with(r#"3.50 times the CPU of "A webhook that does nothing", and the target is 3"#)
+            verdict(50.0, 1000.0)
+                .ends_with(r#"2.50 times the CPU of "A webhook that does nothing", and the target is 2"#)
         );
-        assert!(verdict(50.0, 40.0).ends_with(r#"Pintle, CEL: 1.25 times the CPU of "OPA", and the target is 1"#));
+        assert!(verdict(25.0, 20.0).ends_with(r#"Pintle, CEL: 1.25 times the CPU of "OPA", and the target is 1"#));
         assert_eq!(verdict(f64::NAN, 1000.0), "Pintle, CEL has no CPU time");
         assert!(check(&Table::new("")).is_err());
     }

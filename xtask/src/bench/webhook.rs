@@ -7,8 +7,10 @@ use pintle_value::{Value, json};
 use super::load::Requests;
 use super::workload::{Family, Violation, Workload, review};
 
-const CONFIGURATION: &str =
+pub(super) const VALIDATING: &str =
     "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/kyverno-resource-validating-webhook-cfg";
+pub(super) const MUTATING: &str =
+    "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations/kyverno-resource-mutating-webhook-cfg";
 
 pub(super) struct Webhook<'a> {
     pub(super) plane: &'a ControlPlane,
@@ -31,7 +33,7 @@ impl<'a> Webhook<'a> {
         };
         let mut fault = None;
         let waited = plane.wait(&format!("the {} to be enforced", family.name()), || {
-            let Some(path) = plane.get(CONFIGURATION)?.and_then(|it| path_of(&it, family)) else {
+            let Some(path) = plane.get(VALIDATING)?.and_then(|it| path_of(&it, family)) else {
                 return Ok(false);
             };
             webhook.path = path;
@@ -85,15 +87,18 @@ pub(super) fn expect_refusal(violation: &Violation, refusal: Option<String>) -> 
 
 fn path_of(configuration: &Value, family: Family) -> Option<String> {
     let stem = if family == Family::Classic { "validate" } else { "vpol" };
+    // The stem may come after a token.
+    paths_for_pods(configuration).find(|path| path.split('/').skip(1).take(2).any(|segment| segment == stem))
+}
+
+/// The path of each webhook in a configuration that the API server calls for Pods.
+pub(super) fn paths_for_pods(configuration: &Value) -> impl Iterator<Item = String> {
     let is_for_pods = |rule: &Value| rule["resources"].items().iter().any(|resource| *resource == "pods");
-    let hooks = configuration["webhooks"]
+    configuration["webhooks"]
         .items()
         .iter()
-        .filter(|hook| hook["rules"].items().iter().any(is_for_pods));
-    let mut paths = hooks.filter_map(|hook| hook["clientConfig"]["url"].text().splitn(4, '/').nth(3));
-    // The stem may come after a token.
-    paths
-        .find(|path| path.split('/').take(2).any(|segment| segment == stem))
+        .filter(move |hook| hook["rules"].items().iter().any(is_for_pods))
+        .filter_map(|hook| hook["clientConfig"]["url"].text().splitn(4, '/').nth(3))
         .map(|path| format!("/{path}"))
 }
 

@@ -48,7 +48,7 @@ pub(super) fn run(settings: &Settings) -> Result<Table> {
     Ok(table)
 }
 
-fn write_pods(path: &Path, workload: &Workload, count: usize) -> Result<()> {
+pub(in crate::bench) fn write_pods(path: &Path, workload: &Workload, count: usize) -> Result<()> {
     let template = |pod: &Value| {
         let mut pod = pod.clone();
         pod.set(&["metadata", "name"], NAME);

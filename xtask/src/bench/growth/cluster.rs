@@ -65,7 +65,7 @@ pub(super) fn run(settings: &Settings) -> Result<Table> {
     Ok(table)
 }
 
-pub(super) fn wait_until_scanning(sandbox: &Sandbox, replica: &Replica) -> Result<()> {
+pub(in crate::bench) fn wait_until_scanning(sandbox: &Sandbox, replica: &Replica) -> Result<()> {
     let lease = "/apis/coordination.k8s.io/v1/namespaces/kyverno/leases/kyverno-reports-controller";
     sandbox.wait_for(lease, |lease| {
         lease["spec"]["holderIdentity"].text().starts_with(replica.name())
@@ -73,7 +73,7 @@ pub(super) fn wait_until_scanning(sandbox: &Sandbox, replica: &Replica) -> Resul
     Ok(())
 }
 
-pub(super) fn wait_for_reports(sandbox: &Sandbox, count: usize) -> Result<()> {
+pub(in crate::bench) fn wait_for_reports(sandbox: &Sandbox, count: usize) -> Result<()> {
     for step in (0..count).step_by(REPORTS_PER_WAIT).chain([count]) {
         sandbox.wait_for("/apis/wgpolicyk8s.io/v1alpha2/policyreports?limit=1", |list| {
             let rest = list["metadata"]["remainingItemCount"].as_i64().unwrap_or_default();

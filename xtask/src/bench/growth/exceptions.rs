@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use pintle_value::{Value, json};
 
 use super::Settings;
-use super::server::Server;
+use super::server::{Server, with_share};
 use crate::bench::table::{Table, with_commas};
 use crate::bench::workload::Family;
 
@@ -18,7 +18,7 @@ pub(super) fn run(settings: &Settings) -> Result<Table> {
     for pairs in settings.sizes(5000) {
         let work = server.work(|| {
             Family::ALL.into_iter().try_for_each(|family| {
-                server.create(present..pairs, |number| {
+                server.create_one_by_one(present..pairs, |number| {
                     exception(
                         family,
                         number,
@@ -32,7 +32,8 @@ pub(super) fn run(settings: &Settings) -> Result<Table> {
                 Ok(server.sandbox.wait("the last exception to take effect", is_exempt)?)
             })
         })?;
-        table.push(with_commas(2 * pairs), server.figures()?.into_iter().chain([work]));
+        let work = with_share(work, 2 * (pairs - present));
+        table.push(with_commas(2 * pairs), server.figures()?.into_iter().chain(work));
         present = pairs;
     }
     Ok(table)

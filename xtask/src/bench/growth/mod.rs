@@ -1,14 +1,14 @@
 //! `cargo xtask bench growth`: each case measures at a size and at a tenth of it, so that a cost shows how it grows.
 
-mod apply;
-mod cluster;
+pub(super) mod apply;
+pub(super) mod cluster;
 mod copies;
 mod exceptions;
 mod memory;
 mod objects;
 mod policies;
 mod reload;
-mod server;
+pub(super) mod server;
 mod soak;
 
 use std::path::Path;

@@ -7,8 +7,8 @@ use anyhow::{Context, Result, ensure};
 use pintle_value::{Value, json};
 
 use super::Settings;
-use super::server::Server;
-use crate::bench::table::{Column, Table, with_commas};
+use super::server::{Server, with_share};
+use crate::bench::table::{Column, Table, median, with_commas};
 use crate::bench::workload::Family;
 
 const CHANGE: Column = Column("change_ms", "A change takes effect (ms)");
@@ -55,13 +55,13 @@ pub(super) fn unrelated_policy(family: Family, number: usize, resources: &Value)
     json!({ "apiVersion": "policies.kyverno.io/v1", "kind": "ValidatingPolicy", "metadata": metadata, "spec": spec })
 }
 
-fn grow(settings: &Settings, title: &str, make: impl Fn(usize) -> (Family, Value) + Sync) -> Result<Table> {
+fn grow(settings: &Settings, title: &str, make: impl Fn(usize) -> (Family, Value)) -> Result<Table> {
     let server = Server::start(settings, &[])?;
     let mut table = Table::new(title);
     let mut present = 0;
     for count in [0].into_iter().chain(settings.sizes(1000)) {
         let work = server.work(|| {
-            server.create(present..count, |number| {
+            server.create_one_by_one(present..count, |number| {
                 let (family, policy) = make(number);
                 (family.collection().to_owned(), policy)
             })
@@ -71,7 +71,7 @@ fn grow(settings: &Settings, title: &str, make: impl Fn(usize) -> (Family, Value
             server
                 .figures()?
                 .into_iter()
-                .chain([work])
+                .chain(with_share(work, count - present))
                 .chain(change(&server, count)?),
         );
         present = count;
@@ -120,15 +120,10 @@ fn change(server: &Server, round: usize) -> Result<[(Column, f64); 2]> {
                 );
                 thread::sleep(started.elapsed() / 20);
             }
-            waits.push(started.elapsed());
+            waits.push(started.elapsed().as_secs_f64() * 1e3);
             Ok(())
         })?;
         cpu += seconds;
     }
-    waits.sort();
-    let median = waits.get(CHANGES / 2).copied().unwrap_or_default();
-    Ok([
-        (CHANGE, median.as_secs_f64() * 1e3),
-        (CHANGE_CPU, cpu * 1e3 / CHANGES as f64),
-    ])
+    Ok([(CHANGE, median(waits)), (CHANGE_CPU, cpu * 1e3 / CHANGES as f64)])
 }

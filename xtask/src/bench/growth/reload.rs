@@ -1,6 +1,6 @@
 //! Restarts by annotation: memory against the Secrets' size, the calls for one change, and the time of a wide restart.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use pintle_sandbox::{Replica, Sandbox};
@@ -8,7 +8,7 @@ use pintle_value::{Value, json};
 
 use super::Settings;
 use super::server::idle_memory;
-use crate::bench::table::{Column, Table, with_commas};
+use crate::bench::table::{Column, Table, median, with_commas};
 use crate::bench::usage::Processes;
 
 const SECRETS: &str = "/api/v1/namespaces/default/secrets";
@@ -107,7 +107,7 @@ fn change_shared(sandbox: &Sandbox, replica: &Replica, readers: usize) -> Result
         change(sandbox, "shared", round)?;
         // Polling a list of the Deployments would slow down the API server that is being timed.
         wait_for_count(sandbox, replica, RESTARTED, readers * (round + 2))?;
-        restarts.push(began.elapsed());
+        restarts.push(began.elapsed().as_secs_f64() * 1e3);
         let generation = 3 + 2 * i64::try_from(round)?;
         let all = sandbox.call("GET", DEPLOYMENTS, None)?;
         ensure!(
@@ -122,17 +122,10 @@ fn change_shared(sandbox: &Sandbox, replica: &Replica, readers: usize) -> Result
         for number in 0..readers {
             sandbox.call("PATCH", &format!("{DEPLOYMENTS}/d{number}"), Some(&patch))?;
         }
-        patches.push(began.elapsed());
+        patches.push(began.elapsed().as_secs_f64() * 1e3);
     }
-    let [restarts, patches] = [restarts, patches].map(median_ms);
+    let [restarts, patches] = [restarts, patches].map(median);
     Ok([(TIME, restarts), (PATCHES, patches), (RATIO, restarts / patches)])
-}
-
-fn median_ms(mut times: Vec<Duration>) -> f64 {
-    times.sort();
-    times
-        .get(times.len() / 2)
-        .map_or(f64::NAN, |median| median.as_secs_f64() * 1000.0)
 }
 
 /// Waits until the controller's metric with this label has reached `count`. Only the leader has such metrics.

@@ -18,6 +18,7 @@ use crate::bench::workload::{Family, Workload};
 const CLASSIC_CPU: Column = Column("cpu_us", "ClusterPolicies (µs a review)");
 const CEL_CPU: Column = Column("cel_cpu_us", "ValidatingPolicies (µs a review)");
 const WORK: Column = Column("work_s", "CPU to take them in (s)");
+const WORK_EACH: Column = Column("work_each_ms", "CPU to take one in (ms)");
 const WRITERS: usize = 8;
 
 pub(super) struct Server {
@@ -39,9 +40,7 @@ impl Server {
             duration: settings.duration,
         };
         for family in Family::ALL {
-            for policy in family.policies()? {
-                server.sandbox.call("POST", family.collection(), Some(&policy))?;
-            }
+            family.create_policies(&server.sandbox)?;
             server.webhook(family)?;
         }
         server.process().settle()?;
@@ -88,6 +87,27 @@ impl Server {
     pub(super) fn create(&self, numbers: Range<usize>, make: impl Fn(usize) -> (String, Value) + Sync) -> Result<()> {
         create(&self.sandbox, numbers, make)
     }
+
+    /// As [`Server::create`], but on one connection, which lets the replica merge the fewest changes.
+    pub(super) fn create_one_by_one(
+        &self,
+        numbers: Range<usize>,
+        make: impl Fn(usize) -> (String, Value),
+    ) -> Result<()> {
+        for (path, object) in numbers.map(make) {
+            self.sandbox.call("POST", &path, Some(&object))?;
+        }
+        Ok(())
+    }
+}
+
+/// The figure of [`Server::work`], and its share for each object. The share stays level if the cost is linear.
+pub(super) fn with_share(work: (Column, f64), objects: usize) -> Vec<(Column, f64)> {
+    let mut figures = vec![work];
+    if objects > 0 {
+        figures.push((WORK_EACH, work.1 * 1e3 / objects as f64));
+    }
+    figures
 }
 
 /// A replica's memory once it is idle, and its peak.
@@ -98,7 +118,7 @@ pub(super) fn idle_memory(replica: &Replica) -> Result<[(Column, f64); 2]> {
 }
 
 /// As [`Server::create`], in any sandbox.
-pub(super) fn create(
+pub(in crate::bench) fn create(
     sandbox: &Sandbox,
     numbers: Range<usize>,
     make: impl Fn(usize) -> (String, Value) + Sync,

@@ -6,6 +6,7 @@ use pintle_value::{Value, json, yaml};
 
 pub(super) const REGO: &str = include_str!("checks.rego");
 pub(super) const DRY_CREATE: &str = "/api/v1/namespaces/default/pods?dryRun=All";
+pub(super) const DEPLOYMENTS: &str = "/apis/apps/v1/namespaces/default/deployments";
 /// Enough that no engine gains by remembering the last few.
 const DIFFERENT_PODS: usize = 100;
 
@@ -35,6 +36,14 @@ impl Family {
 
     pub(super) fn policies(self) -> Result<Vec<Value>> {
         Ok(yaml::parse_all(self.source())?)
+    }
+
+    /// Creates the policies, and waits for nothing.
+    pub(super) fn create_policies(self, plane: &ControlPlane) -> Result<()> {
+        for policy in self.policies()? {
+            plane.call("POST", self.collection(), Some(&policy))?;
+        }
+        Ok(())
     }
 
     /// Where the API server keeps them.
@@ -128,33 +137,51 @@ impl PodFactory {
     }
 }
 
+/// A Deployment of such Pods, with no replicas.
+pub(super) fn deployment_of(pod: &Value) -> Value {
+    json!({
+        "apiVersion": "apps/v1",
+        "kind": "Deployment",
+        "metadata": { "name": pod.name() },
+        "spec": {
+            "replicas": 0,
+            "selector": { "matchLabels": pod.labels() },
+            "template": { "metadata": { "labels": pod.labels() }, "spec": pod["spec"] },
+        },
+    })
+}
+
 fn overwrite(object: &mut Value, by_dotted_path: &Value) {
     by_dotted_path
         .entries()
         .for_each(|(path, value)| object.set(&path.split('.').collect::<Vec<_>>(), value));
 }
 
-/// The review of a Pod's creation. It is a dry run, which leaves no report to write.
-pub(super) fn review(pod: &Value) -> Value {
-    let kind = json!({ "group": "", "version": "v1", "kind": "Pod" });
-    let resource = json!({ "group": "", "version": "v1", "resource": "pods" });
+/// The review of the creation of a Pod or a Deployment. It is a dry run, which leaves no report to write.
+pub(super) fn review(object: &Value) -> Value {
+    let (group, plural) = match object.kind() {
+        "Deployment" => ("apps", "deployments"),
+        _ => ("", "pods"),
+    };
+    let kind = json!({ "group": group, "version": "v1", "kind": object.kind() });
+    let resource = json!({ "group": group, "version": "v1", "resource": plural });
     let mut review = json!({
         "apiVersion": "admission.k8s.io/v1",
         "kind": "AdmissionReview",
         "request": {
-            "uid": pod.uid(),
+            "uid": object.uid(),
             "kind": kind,
             "resource": resource,
             "requestKind": kind,
             "requestResource": resource,
-            "name": pod.name(),
-            "namespace": pod.namespace(),
+            "name": object.name(),
+            "namespace": object.namespace(),
             "operation": "CREATE",
             "userInfo": { "username": "deployer", "groups": ["system:authenticated"] },
             "dryRun": true,
         },
     });
-    review.set(&["request", "object"], pod);
+    review.set(&["request", "object"], object);
     review
 }
 

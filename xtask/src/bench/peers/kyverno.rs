@@ -1,7 +1,7 @@
 //! Runs Kyverno's four controllers on a sandbox, with the settings of its chart's default release.
 //!
 //! They use the CRDs, ConfigMaps and ServiceAccounts of our chart, which have Kyverno's names. Kyverno has no flag for
-//! the address that it listens on, so unlike the other peers it listens on all of them.
+//! the address that it listens on, so it listens on all of them.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -9,7 +9,7 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use pintle_sandbox::{ExtraServer, Port, Sandbox};
 
-use super::usage::Processes;
+use crate::bench::usage::Processes;
 
 /// Each controller, with the name of its program.
 const CONTROLLERS: [(&str, &str); 4] = [
@@ -22,7 +22,7 @@ const CHECKS_POLICIES: &str =
     "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/kyverno-policy-validating-webhook-cfg";
 
 /// Each controller, with its program.
-pub(super) struct Release(Vec<(&'static str, PathBuf)>);
+pub(in crate::bench) struct Release(Vec<(&'static str, PathBuf)>);
 
 pub(super) struct Running {
     controllers: Vec<(ExtraServer, [Port; 3])>,
@@ -30,7 +30,7 @@ pub(super) struct Running {
 }
 
 impl Release {
-    pub(super) fn find(folder: &Path) -> Result<Self> {
+    pub(in crate::bench) fn find(folder: &Path) -> Result<Self> {
         let programs = CONTROLLERS.into_iter().map(|(controller, program)| {
             let path = folder.join(program).canonicalize();
             Ok((

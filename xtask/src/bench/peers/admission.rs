@@ -6,84 +6,63 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use pintle_sandbox::{ControlPlane, Error, ExtraServer, Port, Program, Sandbox};
-use pintle_value::{Value, json};
+use pintle_sandbox::{ControlPlane, ExtraServer, Port, Program, Sandbox};
 
-use super::kyverno;
-use super::load::{LoadResult, MANY_CLIENTS, Requests};
-use super::table::{CPU, Column, MEMORY, PEAK, Table, with_commas};
-use super::targets::{FLOOR, OURS};
-use super::usage::Processes;
-use super::webhook::{Webhook, expect_refusal};
-use super::workload::{DRY_CREATE, Family, REGO, Workload, review};
+use super::{Programs, creates, kyverno};
+use crate::bench::load::{MANY_CLIENTS, Requests};
+use crate::bench::table::{CPU, Column, Figures, MEMORY, PEAK, Table, figure, medians, with_commas};
+use crate::bench::targets::{FLOOR, OURS};
+use crate::bench::usage::Processes;
+use crate::bench::webhook::{Webhook, expect_refusal};
+use crate::bench::workload::{Family, REGO, Workload, review};
 
+pub(in crate::bench) const ADDED: Column = Column("added_ms", "Added to a create (ms)");
 const P50: Column = Column("p50_us", "p50, 1 client (µs)");
 const P99: Column = Column("p99_us", "p99, 32 clients (µs)");
 const THROUGHPUT: Column = Column("per_second", "Reviews a second");
 const TIMES_FLOOR: Column = Column("times_floor", "CPU against the floor");
 const WARM_UP: Duration = Duration::from_secs(1);
 
-pub(super) struct Programs {
-    pub(super) pintle: PathBuf,
-    pub(super) floor: PathBuf,
-    pub(super) kyverno: Option<kyverno::Release>,
-}
-
-type Figures = Vec<(Column, f64)>;
-
 struct Benchmark {
     workload: Workload,
     duration: Duration,
+    runs: usize,
 }
 
-pub(super) fn compare(programs: &Programs, duration: Duration) -> Result<Table> {
+pub(in crate::bench) fn compare(programs: &Programs, duration: Duration, runs: usize) -> Result<Table> {
     let opa = Program::Opa.locate()?;
     let plane = ControlPlane::start()?;
-    let benchmark = Benchmark {
-        workload: Workload::admitted(&plane)?,
-        duration,
-    };
-    let bytes = benchmark
-        .workload
-        .compliant
-        .first()
-        .map_or(0, |pod| review(pod).to_string().len());
-    let checks = benchmark.workload.violations.len();
-    let bytes = with_commas(bytes);
+    let workload = Workload::admitted(&plane)?;
+    let checks = workload.violations.len();
+    let pod = workload.compliant.first().context("there are no Pods")?;
+    let bytes = with_commas(review(pod).to_string().len());
     let mut table = Table::new(format!(
         "{checks} checks of a Pod with three containers, in reviews of {bytes} bytes"
     ));
+    let benchmark = Benchmark {
+        workload,
+        duration,
+        runs,
+    };
 
-    let floor = benchmark
-        .floor(&plane, &programs.floor)
-        .context("cannot measure the floor")?;
-    let floor_cpu = floor
-        .iter()
-        .find(|(column, _)| *column == CPU)
-        .map_or(f64::NAN, |(_, cpu)| *cpu);
+    let floor = benchmark.floor(&plane, &programs.floor);
+    let floor = floor.context("cannot measure the floor")?;
+    let floor_cpu = figure(&floor, CPU);
     let mut add = |name: &str, figures: Result<Figures>| {
-        let figures = figures.with_context(|| format!("cannot measure {name}"))?;
-        let ratio = figures
-            .iter()
-            .find(|(column, _)| *column == CPU)
-            .map(|(_, cpu)| (TIMES_FLOOR, cpu / floor_cpu));
-        table.push(name, figures.into_iter().chain(ratio));
+        let mut figures = figures.with_context(|| format!("cannot measure {name}"))?;
+        figures.push((TIMES_FLOOR, figure(&figures, CPU) / floor_cpu));
+        table.push(name, figures);
         anyhow::Ok(())
     };
     add(FLOOR, Ok(floor))?;
     add("OPA", benchmark.opa(&plane, &opa))?;
-    add("ValidatingAdmissionPolicy (added)", benchmark.in_api_server(&plane))?;
+    add("ValidatingAdmissionPolicy", benchmark.in_api_server(&plane))?;
     drop(plane);
     for family in Family::ALL {
-        add(
-            &format!("{OURS}, {}", family.name()),
-            benchmark.pintle(&programs.pintle, family),
-        )?;
+        let name = family.name();
+        add(&format!("{OURS}, {name}"), benchmark.pintle(&programs.pintle, family))?;
         if let Some(release) = &programs.kyverno {
-            add(
-                &format!("Kyverno, {}", family.name()),
-                benchmark.kyverno(release, family),
-            )?;
+            add(&format!("Kyverno, {name}"), benchmark.kyverno(release, family))?;
         }
     }
     Ok(table)
@@ -146,40 +125,14 @@ impl Benchmark {
 
     /// No review reaches these policies alone, so the figures are what they add to a dry-run create.
     fn in_api_server(&self, plane: &ControlPlane) -> Result<Figures> {
-        let kubeconfig = json::parse(fs::read(plane.kubeconfig())?)?;
-        let address = kubeconfig["clusters"][0]["cluster"]["server"]
-            .text()
-            .trim_start_matches("https://");
-        let mut creates = Requests::to(address).with_bearer_token(kubeconfig["users"][0]["user"]["token"].text());
-        let written = Workload::written()?;
-        written
-            .compliant
-            .iter()
-            .for_each(|pod| creates.add(DRY_CREATE, &pod.to_string()));
-        let server = Processes(plane.api_server_id().into_iter().collect());
-        let [alone_before, loaded_before] = self.loads(&creates, &server)?;
-
-        Family::Cel
-            .policies()?
-            .iter()
-            .try_for_each(|policy| bind(plane, policy))?;
-        for violation in &written.violations {
-            let refusal = || match plane.call("POST", DRY_CREATE, Some(&violation.pod)) {
-                Err(Error::Status { message, .. }) => Ok(Some(message)),
-                answer => answer.map(|_| None),
-            };
-            plane.wait(&format!("{} to be enforced", violation.check), || {
-                Ok(refusal()?.is_some())
-            })?;
-            expect_refusal(violation, refusal()?)?;
-        }
-        // A refusal is an HTTP error here, so the load itself shows that the compliant Pods are allowed.
-        let [alone, loaded] = self.loads(&creates, &server)?;
-        Ok(vec![
-            (CPU, loaded.cpu_us - loaded_before.cpu_us),
-            (P50, alone.p50_us - alone_before.p50_us),
-            (P99, loaded.p99_us - loaded_before.p99_us),
-        ])
+        let requests = creates::requests(plane)?;
+        let server = creates::api_server(plane);
+        let before = self.loads(&requests, &server)?;
+        creates::create_native_policies(plane)?;
+        creates::wait_until_enforced(plane)?;
+        let after = self.loads(&requests, &server)?;
+        let added = |column| figure(&after, column) - figure(&before, column);
+        Ok(vec![(CPU, added(CPU)), (ADDED, added(P50) / 1e3)])
     }
 
     fn pintle(&self, program: &Path, family: Family) -> Result<Figures> {
@@ -200,34 +153,49 @@ impl Benchmark {
     }
 
     fn with_policies(&self, plane: &ControlPlane, port: &Port, server: &Processes, family: Family) -> Result<Figures> {
-        for policy in family.policies()? {
-            plane.call("POST", family.collection(), Some(&policy))?;
-        }
-        self.time(&Webhook::enforcing(plane, port, family, &self.workload)?, server)
+        server.settle()?;
+        let create_before = self.create_latency(plane)?;
+        family.create_policies(plane)?;
+        let mut figures = self.time(&Webhook::enforcing(plane, port, family, &self.workload)?, server)?;
+        creates::wait_until_enforced(plane)?;
+        server.settle()?;
+        figures.push((ADDED, (self.create_latency(plane)? - create_before) / 1e3));
+        Ok(figures)
+    }
+
+    /// The median microseconds of a create through the API server, from one client.
+    fn create_latency(&self, plane: &ControlPlane) -> Result<f64> {
+        let requests = creates::requests(plane)?;
+        let server = creates::api_server(plane);
+        requests.send(&server, 1, WARM_UP)?;
+        let figures = medians(self.runs, || {
+            Ok(vec![(P50, requests.send(&server, 1, self.duration)?.p50_us)])
+        })?;
+        Ok(figure(&figures, P50))
     }
 
     fn time(&self, webhook: &Webhook, server: &Processes) -> Result<Figures> {
         let reviews = webhook.allowed(&self.workload.compliant)?;
         server.settle()?;
         let idle = server.memory()?;
-        let [alone, loaded] = self.loads(&reviews, server)?;
-        Ok(vec![
-            (CPU, loaded.cpu_us),
-            (P50, alone.p50_us),
-            (P99, loaded.p99_us),
-            (THROUGHPUT, loaded.per_second),
-            (MEMORY, idle),
-            (PEAK, server.peak()?),
-        ])
+        let mut figures = self.loads(&reviews, server)?;
+        figures.extend([(MEMORY, idle), (PEAK, server.peak()?)]);
+        Ok(figures)
     }
 
-    /// From one client, and from many.
-    fn loads(&self, requests: &Requests, server: &Processes) -> Result<[LoadResult; 2]> {
+    /// Each run sends the requests from one client, and then from many.
+    fn loads(&self, requests: &Requests, server: &Processes) -> Result<Figures> {
         requests.send(server, 1, WARM_UP)?;
-        Ok([
-            requests.send(server, 1, self.duration)?,
-            requests.send(server, MANY_CLIENTS, self.duration)?,
-        ])
+        medians(self.runs, || {
+            let alone = requests.send(server, 1, self.duration)?;
+            let loaded = requests.send(server, MANY_CLIENTS, self.duration)?;
+            Ok(vec![
+                (CPU, loaded.cpu_us),
+                (P50, alone.p50_us),
+                (P99, loaded.p99_us),
+                (THROUGHPUT, loaded.per_second),
+            ])
+        })
     }
 }
 
@@ -251,22 +219,4 @@ fn listening<'a>(plane: &'a ControlPlane, server: &ExtraServer, port: &'a Port) 
         port,
         path: "/".into(),
     })
-}
-
-/// Gives the API server a ValidatingPolicy's expressions as a policy of its own.
-fn bind(plane: &ControlPlane, policy: &Value) -> Result<()> {
-    let mut spec = policy["spec"].clone();
-    let binding = json!({ "policyName": policy.name(), "validationActions": spec.unset(&["validationActions"]) });
-    for (plural, spec) in [
-        ("validatingadmissionpolicies", spec),
-        ("validatingadmissionpolicybindings", binding),
-    ] {
-        let object = json!({ "metadata": policy["metadata"], "spec": spec });
-        plane.call(
-            "POST",
-            &format!("/apis/admissionregistration.k8s.io/v1/{plural}"),
-            Some(&object),
-        )?;
-    }
-    Ok(())
 }
