@@ -165,6 +165,22 @@ impl Expr {
         Some(path)
     }
 
+    /// The library, the function and the arguments of a call such as `resource.Get(..)` or `.resource.Get(..)`.
+    pub fn library_call(&self) -> Option<(&str, &str, &[Self])> {
+        let Kind::Call {
+            target: Some(target),
+            name,
+            args,
+        } = &self.kind
+        else {
+            return None;
+        };
+        let Kind::Ident(library) = &target.kind else {
+            return None;
+        };
+        Some((library.trim_start_matches('.'), name, args))
+    }
+
     pub(crate) fn as_string(&self) -> Option<&str> {
         match &self.kind {
             Kind::Literal(Literal::String(text)) => Some(text),

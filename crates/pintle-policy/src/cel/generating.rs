@@ -98,21 +98,13 @@ fn literal_type(node: &Expr) -> Option<TypePattern> {
 
 /// What a call of `resource.Get` or `resource.List` with a fixed type reads.
 fn look_up(node: &Expr) -> Option<Source> {
-    let Kind::Call {
-        target: Some(target),
-        name,
-        args,
-    } = &node.kind
-    else {
+    let ("resource", function, [api_version, resource, rest @ ..]) = node.library_call()? else {
         return None;
     };
-    let [api_version, resource, rest @ ..] = args.as_slice() else {
-        return None;
-    };
-    let (namespace, name) = match (target.path()?.as_slice(), name.as_str(), rest) {
-        (["resource"], "Get" | "get", [namespace, name]) => (text(namespace), text(name)),
-        (["resource"], "Get" | "get", [name]) => (None, text(name)),
-        (["resource"], "List" | "list", _) => (rest.first().and_then(text), None),
+    let (namespace, name) = match (function, rest) {
+        ("Get" | "get", [namespace, name]) => (text(namespace), text(name)),
+        ("Get" | "get", [name]) => (None, text(name)),
+        ("List" | "list", _) => (rest.first().and_then(text), None),
         _ => return None,
     };
     let types = TypePattern::plural(text(api_version)?, text(resource)?);
@@ -135,5 +127,18 @@ fn text(node: &Expr) -> Option<&Str> {
             args,
         } if name == "dyn" => text(args.first()?),
         _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_source_is_found_with_or_without_a_leading_dot() {
+        for library in ["resource", ".resource"] {
+            let call = syntax::parse(&format!("{library}.Get('v1', 'secrets', 'default', 'registry')")).unwrap();
+            assert_eq!(look_up(&call).unwrap().name.unwrap(), "registry");
+        }
     }
 }

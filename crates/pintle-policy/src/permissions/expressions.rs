@@ -3,7 +3,7 @@
 use pintle_cel::syntax::{self, Expr};
 use pintle_value::{Path, Value, Wildcard};
 
-use super::reader::{Reader, is_bound, is_name, library_call, nodes};
+use super::reader::{Reader, is_bound, is_name, nodes};
 use super::{EVERY_VERB, GET, Needs, READ, UPDATE, fields};
 use crate::cel::{Body, Generator, Piece, Template};
 use crate::matcher::{ApiType, TypePattern};
@@ -35,7 +35,7 @@ pub(super) fn collect(policy: &Policy, needs: &mut Needs) {
         .filter(|name| !is_bound(&trees, name))
         .collect();
     for (at, node) in nodes(&trees) {
-        match library_call(node) {
+        match node.library_call() {
             Some(("resource", "Get" | "get", args)) => needs.add(at, GET, reader.looked_up(args)),
             Some(("resource", "List" | "list", args)) => needs.add(at, READ, reader.looked_up(args)),
             Some(("resource", "Post" | "post", _)) => needs.review_access(at),
@@ -93,7 +93,7 @@ pub(super) fn collect_from_exception(document: &Value, needs: &mut Needs) {
     let trees = written(document);
     let reader = Reader::new(document, &trees);
     for (at, node) in nodes(&trees) {
-        match library_call(node) {
+        match node.library_call() {
             Some(("resource", "Get" | "get" | "List" | "list", args)) => needs.add(at, READ, reader.looked_up(args)),
             Some(("resource", "ToGVR" | "toGVR", _)) => {}
             Some(("resource" | "http" | "globalContext", ..) | ("image", "GetMetadata" | "getMetadata", _)) => {
@@ -109,7 +109,7 @@ pub(super) fn collect_from_exception(document: &Value, needs: &mut Needs) {
 pub(super) fn may_read_secrets(document: &Value, secrets: &ApiType) -> bool {
     let trees = written(document);
     let reader = Reader::new(document, &trees);
-    nodes(&trees).any(|(_, node)| match library_call(node) {
+    nodes(&trees).any(|(_, node)| match node.library_call() {
         Some(("resource", "Get" | "get" | "List" | "list", args)) => reader.looked_up(args).matches(secrets),
         Some(("globalContext", ..)) => true,
         _ => false,

@@ -30,22 +30,6 @@ pub(super) fn is_bound(trees: &[(Path, Expr)], name: &str) -> bool {
         .any(|(_, node)| matches!(&node.kind, Kind::Call { args, .. } if args.iter().any(|it| is_name(it, name))))
 }
 
-/// The library, the function and the arguments of a call such as `resource.Get(..)`.
-pub(super) fn library_call(node: &Expr) -> Option<(&str, &str, &[Expr])> {
-    let Kind::Call {
-        target: Some(target),
-        name,
-        args,
-    } = &node.kind
-    else {
-        return None;
-    };
-    let Kind::Ident(library) = &target.kind else {
-        return None;
-    };
-    Some((library.trim_start_matches('.'), name, args))
-}
-
 /// Works out types from literals, through the policy's variables.
 pub(super) struct Reader {
     /// `None` for a name that is defined twice.
@@ -111,7 +95,7 @@ impl Reader {
     }
 
     fn resource(&self, args: &[Expr]) -> Option<TypePattern> {
-        match (library_call(self.definition(args.first()?)?), args) {
+        match (self.definition(args.first()?)?.library_call(), args) {
             (Some(("resource", "ToGVR" | "toGVR", [api_version, kind])), _) => {
                 Some(TypePattern::kind(self.text(api_version)?, self.text(kind)?))
             }
@@ -133,7 +117,7 @@ impl Reader {
                     .concat(),
             )
         };
-        if let Some(("resource", "Get" | "get" | "List" | "list", args)) = library_call(node) {
+        if let Some(("resource", "Get" | "get" | "List" | "list", args)) = node.library_call() {
             // A subresource answers with another kind, or with anything at all.
             return self
                 .resource(args)
@@ -143,10 +127,12 @@ impl Reader {
         match &node.kind {
             Kind::List(_) | Kind::Binary(Operator::Add, ..) => all(&node.children()),
             Kind::Conditional(_, then, otherwise) => all(&[then, otherwise]),
-            Kind::Select { operand, field, .. } if field == "items" => match library_call(self.definition(operand)?)? {
-                ("resource", "List" | "list", _) => self.objects(operand),
-                _ => None,
-            },
+            Kind::Select { operand, field, .. } if field == "items" => {
+                match self.definition(operand)?.library_call()? {
+                    ("resource", "List" | "list", _) => self.objects(operand),
+                    _ => None,
+                }
+            }
             Kind::Call {
                 target: Some(list),
                 name,
