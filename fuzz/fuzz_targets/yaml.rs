@@ -5,9 +5,6 @@ use pintle_fuzz::assert_diff_applies;
 use pintle_value::{Path, Value, json, yaml};
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
-    if let Ok(value) = json::parse(input) {
-        assert_eq!(json::parse(value.to_string()).unwrap(), value);
-    }
     let mut previous = Value::Null;
     for document in yaml::documents(input).flatten() {
         let value = match document.parse() {

@@ -165,7 +165,7 @@ impl AdmissionOptions<'_> {
         request: &Request,
         phases: &[Phase],
     ) -> (Vec<&'a Entry>, Vec<&'a Entry>) {
-        let mut now = Vec::new();
+        let mut now = Vec::with_capacity(policies.entries().len().min(64));
         let mut deferred = Vec::new();
         let is_background = self.background_user == Some(request.username());
         let mut take = |entry: &'a Entry| match (self.rules, &entry.policy.settings) {

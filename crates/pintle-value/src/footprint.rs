@@ -2,7 +2,7 @@
 
 use crate::{Str, Value};
 
-/// What a shared allocation takes besides its content: its counts, its list's header and the allocator's rounding.
+/// What a shared allocation takes besides its content: its count, its list's header and the allocator's rounding.
 pub(crate) const ALLOCATION: usize = 56;
 
 impl Value {

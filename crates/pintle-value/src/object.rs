@@ -2,7 +2,9 @@
 
 use std::collections::HashMap;
 use std::fmt;
-use std::sync::Arc;
+
+use triomphe::Arc;
+use wide::u8x16;
 
 use crate::footprint::{ALLOCATION, of_text};
 use crate::json::Unread;
@@ -10,6 +12,8 @@ use crate::{Str, Value};
 
 /// Up to this many keys, a scan is faster than hashing.
 const SCAN_LIMIT: usize = 32;
+/// How many keys have a fingerprint. That many are compared in one instruction.
+const FINGERPRINTS: usize = 16;
 
 /// A shared map that keeps its keys in the order of insertion. An empty one allocates nothing.
 #[derive(Clone, Default)]
@@ -18,6 +22,8 @@ pub struct Object(Option<Arc<Entries>>);
 #[derive(Clone, Default)]
 struct Entries {
     list: Vec<(Str, Value)>,
+    /// One byte for each of the first keys, so that a look-up compares hardly any key but the one that it finds.
+    fingerprints: [u8; FINGERPRINTS],
     rare: Option<Box<Rare>>,
 }
 
@@ -29,13 +35,43 @@ enum Rare {
     Unread(Unread),
 }
 
+/// Never zero, which marks a place without a key.
+#[inline(always)]
+fn fingerprint(key: &str) -> u8 {
+    let (first, last) = match key.as_bytes() {
+        [] => (0, 0),
+        [only] => (*only, 0),
+        [first, .., last] => (*first, *last),
+    };
+    (first ^ last.rotate_left(3) ^ (key.len() as u8).wrapping_mul(41)) | 0x80
+}
+
 impl Entries {
     #[inline]
     fn position(&self, key: &str) -> Option<usize> {
-        match self.rare.as_deref() {
-            Some(Rare::Index(index)) => index.get(key).copied(),
-            _ => self.list.iter().position(|(candidate, _)| candidate == key),
+        let alike = u8x16::from_array(self.fingerprints).simd_eq(u8x16::splat(fingerprint(key)));
+        let mut candidates = alike.to_bitmask();
+        while candidates != 0 {
+            let position = candidates.trailing_zeros() as usize;
+            if self.list.get(position).is_some_and(|(candidate, _)| candidate == key) {
+                return Some(position);
+            }
+            candidates &= candidates - 1;
         }
+        if self.list.len() <= FINGERPRINTS {
+            return None;
+        }
+        self.position_past_fingerprints(key)
+    }
+
+    #[inline(never)]
+    fn position_past_fingerprints(&self, key: &str) -> Option<usize> {
+        if let Some(Rare::Index(index)) = self.rare.as_deref() {
+            return index.get(key).copied();
+        }
+        let mut rest = self.list.iter().skip(FINGERPRINTS);
+        let position = rest.position(|(candidate, _)| candidate == key)?;
+        Some(FINGERPRINTS + position)
     }
 
     fn insert(&mut self, key: Str, value: Value) -> Option<Value> {
@@ -45,6 +81,9 @@ impl Entries {
         if let Some(Rare::Index(index)) = self.rare.as_deref_mut() {
             index.insert(key.clone(), self.list.len());
         }
+        if let Some(slot) = self.fingerprints.get_mut(self.list.len()) {
+            *slot = fingerprint(&key);
+        }
         self.list.push((key, value));
         if self.rare.is_none() && self.list.len() > SCAN_LIMIT {
             self.reindex();
@@ -53,6 +92,10 @@ impl Entries {
     }
 
     fn reindex(&mut self) {
+        self.fingerprints = [0; FINGERPRINTS];
+        for (slot, (key, _)) in self.fingerprints.iter_mut().zip(&self.list) {
+            *slot = fingerprint(key);
+        }
         let positions = self
             .list
             .iter()
@@ -73,21 +116,34 @@ impl Object {
     /// Like collecting the entries, but keeps their allocation if they are few and distinct.
     #[inline]
     pub(crate) fn from_entries(list: Vec<(Str, Value)>) -> Self {
-        let repeats = |(index, (key, _)): (usize, &(Str, Value))| {
-            list.iter()
-                .take(index)
-                .any(|(earlier, _)| earlier.as_str() == key.as_str())
-        };
-        if list.is_empty() || list.len() > SCAN_LIMIT || list.iter().enumerate().any(repeats) {
+        if list.is_empty() || list.len() > SCAN_LIMIT {
             return list.into_iter().collect();
         }
-        Self(Some(Arc::new(Entries { list, rare: None })))
+        let mut fingerprints = [0; FINGERPRINTS];
+        // A bit for each fingerprint so far, less its top bits. Only a key whose bit is set can be a repetition.
+        let mut seen = 0_u64;
+        for (position, (key, _)) in list.iter().enumerate() {
+            let fingerprint = fingerprint(key);
+            let bit = 1 << (fingerprint % 64);
+            if seen & bit != 0 && list.iter().take(position).any(|(earlier, _)| earlier == key) {
+                return list.into_iter().collect();
+            }
+            seen |= bit;
+            if let Some(slot) = fingerprints.get_mut(position) {
+                *slot = fingerprint;
+            }
+        }
+        Self(Some(Arc::new(Entries {
+            list,
+            fingerprints,
+            rare: None,
+        })))
     }
 
     pub(crate) fn unread(text: Unread) -> Self {
         Self(Some(Arc::new(Entries {
-            list: Vec::new(),
             rare: Some(Box::new(Rare::Unread(text))),
+            ..Entries::default()
         })))
     }
 
@@ -205,7 +261,7 @@ impl FromIterator<(Str, Value)> for Object {
         let pairs = pairs.into_iter();
         let mut entries = Entries {
             list: Vec::with_capacity(pairs.size_hint().0),
-            rare: None,
+            ..Entries::default()
         };
         for (key, value) in pairs {
             entries.insert(key, value);
@@ -248,6 +304,29 @@ impl fmt::Debug for Object {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn keys_with_one_fingerprint_are_told_apart_at_every_size() {
+        let key = |number: usize| Str::from(format!("a{number:02}z"));
+        for size in 1..=SCAN_LIMIT + 2 {
+            let entries: Vec<_> = (0..size).map(|number| (key(number), number.into())).collect();
+            let mut object = Object::from_entries(entries.clone());
+            assert!(entries.iter().all(|(key, value)| object.get(key) == Some(value)));
+            assert_eq!(object.get(&key(size)), None);
+
+            let repeated = [entries.clone(), vec![(key(size - 1), Value::Null)]].concat();
+            let repeated = Object::from_entries(repeated);
+            assert_eq!(
+                (repeated.len(), repeated.get(&key(size - 1))),
+                (size, Some(Value::NULL))
+            );
+
+            object.remove(&key(0));
+            object.insert("other", true);
+            assert!(entries[1..].iter().all(|(key, value)| object.get(key) == Some(value)));
+            assert_eq!((object.get(&key(0)), object.get("other")), (None, Some(&true.into())));
+        }
+    }
 
     #[test]
     fn a_large_object_finds_its_keys_after_a_removal() {

@@ -12,14 +12,46 @@ const MAX_SEARCHED_BYTES: usize = 256;
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Wildcard {
     pattern: Str,
-    literal: bool,
+    shape: Shape,
+}
+
+/// The common patterns, which need no search.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+enum Shape {
+    /// `*`.
+    Any,
+    /// `?*`.
+    NotEmpty,
+    /// `text*`.
+    Prefix,
+    /// `*text`.
+    Suffix,
+    Other,
+    Literal,
+}
+
+impl Shape {
+    fn of(pattern: &str) -> Self {
+        match pattern {
+            "*" => Self::Any,
+            "?*" => Self::NotEmpty,
+            _ if is_literal(pattern) => Self::Literal,
+            _ if pattern.strip_suffix('*').is_some_and(is_literal) => Self::Prefix,
+            _ if pattern.strip_prefix('*').is_some_and(is_literal) => Self::Suffix,
+            _ => Self::Other,
+        }
+    }
+}
+
+fn is_literal(pattern: &str) -> bool {
+    !pattern.bytes().any(|byte| byte == b'*' || byte == b'?')
 }
 
 impl Wildcard {
     pub fn new(pattern: impl Into<Str>) -> Self {
         let pattern = pattern.into();
         Self {
-            literal: !pattern.contains(['*', '?']),
+            shape: Shape::of(&pattern),
             pattern,
         }
     }
@@ -28,7 +60,7 @@ impl Wildcard {
     pub const fn any() -> Self {
         Self {
             pattern: Str::new_inline("*"),
-            literal: false,
+            shape: Shape::Any,
         }
     }
 
@@ -38,20 +70,26 @@ impl Wildcard {
 
     /// The only text that matches, if the pattern has no wildcard.
     pub fn literal(&self) -> Option<&Str> {
-        self.literal.then_some(&self.pattern)
+        (self.shape == Shape::Literal).then_some(&self.pattern)
     }
 
     #[inline]
     pub fn matches(&self, text: &str) -> bool {
-        if self.literal {
-            self.pattern == text
-        } else {
-            self.pattern == "*" || Self::test(&self.pattern, text)
+        match self.shape {
+            Shape::Literal => self.pattern == text,
+            Shape::Any => true,
+            Shape::NotEmpty => !text.is_empty(),
+            Shape::Prefix => text.starts_with(self.pattern.trim_end_matches('*')),
+            Shape::Suffix => text.ends_with(self.pattern.trim_start_matches('*')),
+            Shape::Other => Self::test(&self.pattern, text),
         }
     }
 
     /// Matches against a pattern that is used only once. Takes time linear in the text, whatever the pattern.
     pub fn test(pattern: &str, text: &str) -> bool {
+        if is_literal(pattern) {
+            return pattern == text;
+        }
         let Some((first, rest)) = pattern.split_once('*') else {
             return after_start(pattern, text) == Some("");
         };
@@ -122,6 +160,7 @@ mod tests {
         #[test]
         fn agrees_with_a_regex(pattern in "[aé*?]{0,6}", text in "[aé*]{0,8}") {
             let regex = regex::Regex::new(&format!("^{}$", pattern.replace('?', ".").replace('*', ".*"))).unwrap();
+            prop_assert_eq!(Wildcard::test(&pattern, &text), regex.is_match(&text));
             prop_assert_eq!(Wildcard::new(pattern).matches(&text), regex.is_match(&text));
         }
     }

@@ -17,7 +17,9 @@ pub(crate) use timestamp::Timestamp;
 
 use crate::library::{Check, Cidr, Format, Image, Semver, Url};
 
+// With a tag of one byte, a value would be copied in unaligned pieces, which is slow just after it was written.
 #[derive(Clone, Copy)]
+#[repr(u64)]
 pub(crate) enum Val<'a> {
     Null,
     Bool(bool),

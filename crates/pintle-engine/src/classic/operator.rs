@@ -20,6 +20,7 @@ pub(super) fn holds(key: &Value, operator: Operator, value: &Value) -> bool {
     let sides = || keys.zip(Set::of(value, key));
     match operator {
         _ if key.is_null() => false,
+        Operator::AnyIn | Operator::AnyNotIn if keys.is_some_and(<[_]>::is_empty) => false,
         Operator::Equals => equal(key, value),
         Operator::NotEquals => !equal(key, value),
         Operator::AnyIn => sides().is_some_and(|(keys, set)| keys.iter().any(|key| set.has(key))),
@@ -116,7 +117,11 @@ impl<'a> Set<'a> {
     fn of(value: &'a Value, key: &Value) -> Option<Self> {
         let key_is_list = key.as_array().is_some();
         let unless_list = |wildcards| if key_is_list { Wildcards::Either } else { wildcards };
-        let text = value.text();
+        let text = match value {
+            Value::Null | Value::Object(_) => return None,
+            Value::Array(items) => return Some(Self::Items(Cow::Borrowed(items), Wildcards::Either)),
+            scalar => scalar.text(),
+        };
         // A string may hold a JSON list, as a ConfigMap's value does. The same text as a key is still in it.
         if text.trim_start().starts_with('[')
             && key != value
@@ -124,15 +129,10 @@ impl<'a> Set<'a> {
         {
             return Some(Self::Items(items.to_vec().into(), unless_list(Wildcards::Neither)));
         }
-        match (value, Range::parse(text).filter(|range| !range.outside)) {
-            (Value::Null | Value::Object(_), _) => None,
-            (Value::Array(items), _) => Some(Self::Items(Cow::Borrowed(items), Wildcards::Either)),
-            (_, Some(range)) => Some(Self::Range(Box::new(range), value)),
-            (lone, None) => Some(Self::Items(
-                std::slice::from_ref(lone).into(),
-                unless_list(Wildcards::Item),
-            )),
-        }
+        Some(match Range::parse(text) {
+            Some(range) if !range.outside => Self::Range(Box::new(range), value),
+            _ => Self::Items(std::slice::from_ref(value).into(), unless_list(Wildcards::Item)),
+        })
     }
 
     fn has(&self, key: &Value) -> bool {

@@ -31,6 +31,12 @@ pub(super) fn is_in(range: &Range, value: &Value) -> bool {
 
 /// Compares as durations if both sides are, or else as quantities, or else as text. A missing number counts as zero.
 fn compare(value: &Value, relation: Relation, operand: &Operand) -> bool {
+    // Of all integers, only zero is also a duration.
+    if let (Value::Int(number), Some(right)) = (value, operand.quantity)
+        && *number != 0
+    {
+        return relation.holds(Quantity::from(*number).cmp(&right));
+    }
     let text = text(value);
     let number = if value.is_null() { Some("0") } else { text.as_deref() };
     let as_durations = || {

@@ -1,6 +1,7 @@
 //! Reading and writing JSON, and moving between values and serde types.
 
 mod parse;
+mod scanner;
 mod visitor;
 
 use std::fmt;

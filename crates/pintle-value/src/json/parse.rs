@@ -1,30 +1,42 @@
 //! Builds values from JSON text.
 
+use std::fmt::Display;
 use std::sync::OnceLock;
 
-use jiter::{Jiter, JiterError, Peek};
 use serde::de::Error as _;
 
 use super::Error;
+use super::scanner::{Fault, Scanner};
 use crate::{Array, Object, Str, Value};
 
 const MAX_DEPTH: usize = 127;
-/// `jiter` passes over no value that is nested deeper.
+/// How deeply a member that is seldom read may be nested, wherever it stands.
 const MAX_UNREAD_DEPTH: usize = 201;
 
 /// Members that make up most of a review or a stored object, and that few policies read. Their syntax is checked at
-/// once, and their values are built when they are first read.
-const SELDOM_READ: [&str; 2] = ["fieldsV1", "oldObject"];
+/// once, and their values are built when they are first read. Within one of them, only those after it in this list are
+/// left for later again, so no text is scanned more than three times.
+const SELDOM_READ: &[&str] = &["oldObject", "fieldsV1"];
 
 /// Parses one document, nested at most 127 levels deep.
 pub fn parse(text: impl AsRef<[u8]>) -> Result<Value, Error> {
-    Parser::run(text.as_ref(), MAX_DEPTH, true)
+    let bytes = text.as_ref();
+    let text = str::from_utf8(bytes).map_err(|error| error_at(bytes, error.valid_up_to(), &"invalid UTF-8"))?;
+    Parser::run(text, MAX_DEPTH, SELDOM_READ)
+}
+
+fn error_at(text: &[u8], position: usize, cause: &dyn Display) -> Error {
+    let mut lines = text.get(..position).unwrap_or(text).split(|byte| *byte == b'\n');
+    let column = lines.next_back().unwrap_or_default().len() + 1;
+    let line = lines.count() + 1;
+    Error::custom(format_args!("{cause} at line {line} column {column}"))
 }
 
 /// The text of an object, and its members once they have been asked for.
 #[derive(Clone)]
 pub(crate) struct Unread {
     text: Box<str>,
+    seldom_read: &'static [&'static str],
     read: OnceLock<Object>,
 }
 
@@ -35,154 +47,169 @@ impl Unread {
 
     #[cold]
     pub(crate) fn read(&self) -> &Object {
-        // The syntax was checked when `jiter` skipped this text, so reading it cannot fail.
-        self.read
-            .get_or_init(|| match Parser::run(self.text.as_bytes(), MAX_UNREAD_DEPTH, false) {
-                Ok(Value::Object(object)) => object,
-                _ => Object::new(),
-            })
-    }
-}
-
-enum Fault {
-    Syntax(JiterError),
-    Here(&'static str),
-}
-
-impl From<JiterError> for Box<Fault> {
-    fn from(error: JiterError) -> Self {
-        Box::new(Fault::Syntax(error))
+        // The syntax and the depth were checked when this text was skipped, so reading it cannot fail.
+        let parse = || match Parser::run(&self.text, MAX_UNREAD_DEPTH, self.seldom_read) {
+            Ok(Value::Object(object)) => object,
+            _ => Object::new(),
+        };
+        self.read.get_or_init(parse)
     }
 }
 
 struct Parser<'a> {
-    tokens: Jiter<'a>,
-    /// Whether members that are [`SELDOM_READ`] are left for later.
-    defers: bool,
+    scanner: Scanner<'a>,
+    seldom_read: &'static [&'static str],
     /// The members of the containers that are still open, so that each is allocated once, at its final size.
     items: Vec<Value>,
     entries: Vec<(Str, Value)>,
 }
 
 impl Parser<'_> {
-    fn run(text: &[u8], depth: usize, defers: bool) -> Result<Value, Error> {
-        let entries = Vec::with_capacity(64.min(text.len() / 8));
+    fn run(text: &str, depth: usize, seldom_read: &'static [&'static str]) -> Result<Value, Error> {
         let mut parser = Parser {
-            tokens: Jiter::new(text),
-            defers,
-            items: Vec::new(),
-            entries,
+            scanner: Scanner::new(text),
+            seldom_read,
+            items: Vec::with_capacity(16.min(text.len())),
+            entries: Vec::with_capacity(64.min(text.len() / 8)),
         };
-        parser.document(depth).map_err(|fault| match *fault {
-            Fault::Syntax(error) => Error::custom(error.description(&parser.tokens)),
-            Fault::Here(cause) => Error::custom(format_args!("{cause} at {}", parser.tokens.current_position())),
+        parser.document(depth).map_err(|fault| {
+            let cause: &dyn Display = if parser.scanner.is_at_end() {
+                &"unexpected end of JSON"
+            } else {
+                &fault
+            };
+            error_at(text.as_bytes(), parser.scanner.position(), cause)
         })
     }
 
-    fn document(&mut self, depth: usize) -> Result<Value, Box<Fault>> {
-        let first = self.tokens.peek()?;
-        let mut value = Value::Null;
-        self.value(first, depth, |_, read| value = read)?;
-        self.tokens.finish()?;
-        Ok(value)
+    fn document(&mut self, depth: usize) -> Result<Value, Fault> {
+        self.item(depth)?;
+        self.scanner.peek();
+        if !self.scanner.is_at_end() {
+            return Err(Fault::Trailing);
+        }
+        self.items.pop().ok_or(Fault::Value)
     }
 
-    /// Hands the value to `store` where it is made, since returning it through a `Result` costs as much as reading it.
+    fn item(&mut self, depth: usize) -> Result<(), Fault> {
+        push(&mut self.items, || Value::Null);
+        self.value("", depth, |this| this.items.last_mut())
+    }
+
     #[inline(always)]
-    fn value(&mut self, first: Peek, depth: usize, store: impl FnOnce(&mut Self, Value)) -> Result<(), Box<Fault>> {
-        match first {
-            Peek::String => {
-                let text = text(self.tokens.known_str()?);
-                store(self, Value::String(text));
+    fn entry(&mut self, depth: usize) -> Result<(), Fault> {
+        let key = self.scanner.key(Scanner::string)?;
+        push(&mut self.entries, Default::default);
+        write_text(self.entries.last_mut().map(|(key, _)| key), &key, |key| key);
+        self.value(&key, depth, |this| this.entries.last_mut().map(|(_, value)| value))
+    }
+
+    /// Reads the value that is next into its slot, since returning it through a `Result` costs as much as reading it.
+    #[inline(always)]
+    fn value(&mut self, key: &str, depth: usize, slot: impl Fn(&mut Self) -> Option<&mut Value>) -> Result<(), Fault> {
+        match self.scanner.peek() {
+            b'"' => {
+                let text = self.scanner.string()?;
+                write_text(slot(self), &text, Value::String);
             }
-            Peek::Object | Peek::Array if depth == 0 => return Err(Fault::Here("recursion limit exceeded").into()),
-            Peek::Object => {
-                let object = self.object(depth - 1)?;
-                store(self, Value::Object(object));
+            b'{' | b'[' if depth == 0 => return Err(Fault::Depth),
+            b'{' => {
+                let object = match self.seldom_read.iter().position(|seldom_read| *seldom_read == key) {
+                    Some(position) => self.unread(position)?,
+                    None => self.object(depth - 1)?,
+                };
+                write(slot(self), || Value::Object(object));
             }
-            Peek::Array => {
+            b'[' => {
                 let array = self.array(depth - 1)?;
-                store(self, Value::Array(array));
+                write(slot(self), || Value::Array(array));
             }
-            _ => {
-                let other = self.other(first)?;
-                store(self, other);
+            first => {
+                let scalar = self.scalar(first)?;
+                write(slot(self), || scalar);
             }
         }
         Ok(())
     }
 
-    fn other(&mut self, first: Peek) -> Result<Value, Box<Fault>> {
-        Ok(match first {
-            Peek::True | Peek::False => Value::Bool(self.tokens.known_bool(first)?),
-            Peek::Null => self.tokens.known_null().map(|()| Value::Null)?,
-            _ => self.number(first)?,
-        })
+    #[inline(never)]
+    fn scalar(&mut self, first: u8) -> Result<Value, Fault> {
+        match first {
+            b't' => self.scanner.word("true").map(|()| Value::Bool(true)),
+            b'f' => self.scanner.word("false").map(|()| Value::Bool(false)),
+            b'n' => self.scanner.word("null").map(|()| Value::Null),
+            b'-' | b'0'..=b'9' => number(self.scanner.number()?),
+            _ => Err(Fault::Value),
+        }
     }
 
-    /// A number past the range of `i64` is a float, and one past that range is the nearest float.
-    fn number(&mut self, first: Peek) -> Result<Value, Box<Fault>> {
-        let digits = str::from_utf8(self.tokens.known_number_bytes(first)?).unwrap_or_default();
-        let float = |_| {
-            digits
-                .parse()
-                .map(|number: f64| Value::Float(number.clamp(f64::MIN, f64::MAX)))
-        };
-        digits
-            .parse()
-            .map(Value::Int)
-            .or_else(float)
-            .map_err(|_| Fault::Here("invalid number").into())
-    }
-
-    fn array(&mut self, depth: usize) -> Result<Array, Box<Fault>> {
+    fn array(&mut self, depth: usize) -> Result<Array, Fault> {
         let start = self.items.len();
-        let mut next = self.tokens.known_array()?;
-        while let Some(first) = next {
-            self.value(first, depth, |this, item| this.items.push(item))?;
-            next = self.tokens.array_step()?;
+        let mut has_more = self.scanner.open(b']');
+        while has_more {
+            self.item(depth)?;
+            has_more = self.scanner.has_more(b']')?;
         }
         Ok(self.items.split_off(start).into())
     }
 
-    fn object(&mut self, depth: usize) -> Result<Object, Box<Fault>> {
+    fn object(&mut self, depth: usize) -> Result<Object, Fault> {
         let start = self.entries.len();
-        let mut next = self.tokens.known_object()?;
-        while let Some(key) = next {
-            let position = self.entries.len();
-            let seldom_read = self.defers && SELDOM_READ.contains(&key);
-            self.entries.push((text(key), Value::Null));
-            let store = |this: &mut Self, value| {
-                if let Some((_, slot)) = this.entries.get_mut(position) {
-                    *slot = value;
-                }
-            };
-            match self.tokens.peek()? {
-                Peek::Object if seldom_read => self.unread().map(|object| store(self, Value::Object(object)))?,
-                first => self.value(first, depth, store)?,
-            }
-            next = self.tokens.next_key()?;
+        let mut has_more = self.scanner.open(b'}');
+        while has_more {
+            self.entry(depth)?;
+            has_more = self.scanner.has_more(b'}')?;
         }
         Ok(Object::from_entries(self.entries.split_off(start)))
     }
 
-    fn unread(&mut self) -> Result<Object, Box<Fault>> {
-        let start = self.tokens.current_index();
-        self.tokens.known_skip(Peek::Object)?;
-        let text = str::from_utf8(self.tokens.slice_to_current(start)).map_err(|_| Fault::Here("invalid UTF-8"))?;
+    /// Skips the object that is next, whose key has this position among those that are seldom read.
+    #[inline(never)]
+    fn unread(&mut self, position: usize) -> Result<Object, Fault> {
+        let start = self.scanner.position();
+        self.scanner.skip_value(MAX_UNREAD_DEPTH)?;
         Ok(Object::unread(Unread {
-            text: text.into(),
+            text: self.scanner.since(start).into(),
+            seldom_read: self.seldom_read.get(position + 1..).unwrap_or_default(),
             read: OnceLock::new(),
         }))
     }
 }
 
-/// Unlike `Str::new`, this builds a short string in its place.
-#[inline(always)]
-fn text(text: &str) -> Str {
-    if text.len() <= Str::INLINE_CAP {
-        Str::new_inline(text)
-    } else {
-        Str::new(text)
+/// A number past the range of `i64` is a float, and one past that range is the nearest float.
+fn number(digits: &str) -> Result<Value, Fault> {
+    if let Ok(integer) = digits.parse() {
+        return Ok(Value::Int(integer));
     }
+    let float: f64 = digits.parse().map_err(|_| Fault::Number)?;
+    Ok(Value::Float(float.clamp(f64::MIN, f64::MAX)))
+}
+
+/// Unlike `Vec::push`, this makes room first, and so can build the item in its place.
+#[inline(always)]
+fn push<T>(list: &mut Vec<T>, item: impl FnOnce() -> T) {
+    list.extend(std::iter::once_with(item));
+}
+
+/// Fills a slot that holds only its default, which owns nothing and so need not be dropped.
+#[inline(always)]
+fn write<T>(slot: Option<&mut T>, content: impl FnOnce() -> T) {
+    if let Some(slot) = slot {
+        std::mem::forget(std::mem::replace(slot, content()));
+    }
+}
+
+/// A short text whose length the compiler knows is copied straight into its slot. Otherwise it would go through a buffer
+/// on the stack, and the processor would wait for that longer than it takes to find the text.
+#[inline(never)]
+fn write_text<T>(slot: Option<&mut T>, text: &str, wrap: impl Fn(Str) -> T) {
+    macro_rules! by_length {
+        ($($length:literal)*) => {
+            match text.len() {
+                $($length => write(slot, || wrap(Str::new_inline(text.split_at($length).0))),)*
+                _ => write(slot, || wrap(Str::new(text))),
+            }
+        };
+    }
+    by_length!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23);
 }

@@ -1,7 +1,11 @@
 use pintle_value::{Gvk, Value, json};
 use proptest::prelude::*;
+use proptest::sample::Index;
 
 use crate::arbitrary::{seeded, value};
+
+/// What takes the place of one byte.
+const DAMAGE: &str = r#"[\[\]{}:,"\\ \t\x00\x1f0.+-]?|\\[nux/]|\\u00e9|\\ud83d|\\ud83d\\ude00|null"#;
 
 proptest! {
     #![proptest_config(seeded())]
@@ -9,6 +13,17 @@ proptest! {
     #[test]
     fn round_trips(value in value()) {
         prop_assert_eq!(json::parse(value.to_string()).unwrap(), value);
+    }
+
+    #[test]
+    fn agrees_with_serde_json_on_damaged_text(value in value(), place in any::<Index>(), damage in DAMAGE) {
+        let mut text = format!("{value:#}").into_bytes();
+        let place = place.index(text.len());
+        text.splice(place..=place, damage.bytes());
+        let expected = serde_json::from_slice::<serde_json::Value>(&text).ok().map(Value::from);
+        prop_assert_eq!(&json::parse(&text).ok(), &expected);
+        let late = json::parse([br#"{"oldObject": {"fieldsV1": {"a": "#, &*text, b"}}}"].concat());
+        prop_assert_eq!(late.ok().map(|it| it["oldObject"]["fieldsV1"]["a"].clone()), expected);
     }
 
     #[test]
@@ -29,6 +44,32 @@ fn keeps_order_and_lets_the_last_duplicate_win() {
         json::parse(r#"{"b": 1, "a": 2.0, "b": 3}"#).unwrap().to_string(),
         r#"{"b":3,"a":2}"#
     );
+}
+
+#[test]
+fn reads_strings_of_every_length_wherever_their_escape_is() {
+    for length in 0..50 {
+        let plain: String = ('a'..='z').chain('A'..='Z').take(length).collect();
+        for text in [plain.clone(), format!("{plain}é"), format!("{plain}\"\\\n\u{1}{plain}")] {
+            let object = Value::object([(text.as_str(), Value::array([text.as_str()]))]);
+            assert_eq!(json::parse(object.to_string()).unwrap(), object);
+        }
+    }
+}
+
+#[test]
+fn an_error_names_its_cause_and_place() {
+    let error = |text: &[u8]| json::parse(text).unwrap_err().to_string();
+    assert_eq!(error(b"{\n  \"a\" 1}"), "expected `:` at line 2 column 7");
+    assert_eq!(error(b"[1 2]"), "expected `,` or a closing bracket at line 1 column 4");
+    assert_eq!(error(b"{\"a\": 1,}"), "key must be a string at line 1 column 9");
+    assert_eq!(error(b"[1,]"), "expected value at line 1 column 4");
+    assert_eq!(error(b"[1.]"), "invalid number at line 1 column 4");
+    assert_eq!(error(br#"["\ud800"]"#), "invalid escape at line 1 column 2");
+    assert_eq!(error(b"\"a\tb\""), "control character in a string at line 1 column 3");
+    assert_eq!(error(b"\"a\xff\""), "invalid UTF-8 at line 1 column 3");
+    assert_eq!(error(b"{} {}"), "trailing characters at line 1 column 4");
+    assert_eq!(error(b"[\"a"), "unexpected end of JSON at line 1 column 4");
 }
 
 #[test]

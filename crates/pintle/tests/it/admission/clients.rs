@@ -76,7 +76,7 @@ pub(super) fn malformed_reviews_get_well_formed_errors(sandbox: &Sandbox, replic
         (
             post("/validate/fail", r#"{"request": {"uid": "#)?,
             400,
-            "EOF while parsing a value at line 1 column 20",
+            "unexpected end of JSON at line 1 column 21",
         ),
         (
             post("/validate/fail", &"[".repeat(100_000))?,
