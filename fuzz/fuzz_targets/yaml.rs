@@ -14,6 +14,12 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
                 continue;
             }
         };
+        // A tab, even in a comment, leaves the whole document to the general parser.
+        let text = document.text();
+        if text.is_ascii() && !text.trim_start().starts_with(['{', '[']) {
+            let with_tab = format!("#\t\n{}", text.strip_prefix("---\n").unwrap_or(text));
+            assert_eq!(yaml::parse(&with_tab).unwrap(), value);
+        }
         let written = yaml::to_string(&value);
         assert_eq!(yaml::parse(&written).unwrap(), value, "written as:\n{written}");
         if let Ok(read) = json::parse(value.to_string()) {

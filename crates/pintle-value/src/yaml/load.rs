@@ -61,7 +61,8 @@ pub(super) fn is_merge_key(event: &Event<'_>) -> bool {
         .is_some_and(|(text, style)| text == "<<" && style.is_plain())
 }
 
-pub(super) fn load(text: &str) -> Result<Value, Fault> {
+/// `depth` is the number of lists and maps around the text, which is 0 for a whole document.
+pub(super) fn load(text: &str, depth: usize) -> Result<Value, Fault> {
     let mut loader = Loader {
         events: Events::new(text),
         items: Vec::new(),
@@ -71,7 +72,7 @@ pub(super) fn load(text: &str) -> Result<Value, Fault> {
         aliased: 0,
         deepest: 0,
     };
-    let value = loader.next_node(0)?;
+    let value = loader.next_node(depth)?;
     match loader.events.next()? {
         None => Ok(value),
         Some((_, span)) => Err((

@@ -68,7 +68,7 @@ impl Document {
     fn find(&self, path: &Path) -> Option<(Location, Arc<Node>)> {
         let root = self.outline.0.get_or_init(|| {
             // Loading enforces the limits, on which the walk relies.
-            load(&self.text).ok()?;
+            load(&self.text, 0).ok()?;
             Tree {
                 events: Events::new(&self.text),
                 anchors: HashMap::default(),

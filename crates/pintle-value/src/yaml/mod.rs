@@ -4,6 +4,7 @@
 //! not hide the next one and documents can go to other threads. [`Document::parse`] then builds a [`Value`]. Values
 //! carry no positions: [`Document::locate`] parses again when a message needs one.
 
+mod block;
 mod emit;
 mod error;
 mod load;
@@ -117,7 +118,10 @@ impl Document {
         {
             return Ok(value);
         }
-        load::load(&self.text).map_err(|(kind, span)| {
+        if let Some(value) = block::read(&self.text) {
+            return Ok(value);
+        }
+        load::load(&self.text, 0).map_err(|(kind, span)| {
             let (kind, span) = error::blame_template(&self.text, kind, span);
             self.error(kind, span)
         })

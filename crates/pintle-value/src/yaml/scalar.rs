@@ -9,10 +9,10 @@ use crate::{Str, Value};
 pub(super) fn resolve(text: &str, style: ScalarStyle, tag: Option<&Tag>) -> Result<Value, ErrorKind> {
     let string = || Value::String(Str::new(text));
     let Some(tag) = tag else {
-        return match style.is_plain().then(|| typed(text)).flatten() {
-            Some(Value::Float(number)) if !number.is_finite() => Err(ErrorKind::NotFinite(text.to_owned())),
-            Some(value) => Ok(value),
-            None => Ok(string()),
+        return if style.is_plain() {
+            resolve_plain(text)
+        } else {
+            Ok(string())
         };
     };
     let name = tag.suffix_in_namespace("tag:yaml.org,2002:").unwrap_or_default();
@@ -35,6 +35,15 @@ pub(super) fn resolve(text: &str, style: ScalarStyle, tag: Option<&Tag>) -> Resu
         tag: name.into_owned(),
         text: text.to_owned(),
     })
+}
+
+/// The value of a scalar that has neither quotes nor a tag.
+pub(super) fn resolve_plain(text: &str) -> Result<Value, ErrorKind> {
+    match typed(text) {
+        Some(Value::Float(number)) if !number.is_finite() => Err(ErrorKind::NotFinite(text.to_owned())),
+        Some(value) => Ok(value),
+        None => Ok(Value::String(Str::new(text))),
+    }
 }
 
 /// The text of a key: JSON has only string keys, so `80` is `"80"` and `on` is `"true"`.

@@ -108,6 +108,9 @@ impl<R: BufRead> Documents<R> {
             return self.cut(start, self.next_line);
         }
         let rest = after_marker(line, b"---");
+        if self.content == Content::Yaml && rest.is_none() {
+            return None;
+        }
         let content = Content::of(rest.unwrap_or(line));
         let starts_document = match self.content {
             Content::Directives => false,
