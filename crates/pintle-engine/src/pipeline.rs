@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use pintle_policy::{Actions, Entry, Policy, Program};
+use pintle_policy::{Actions, Entry, FailurePolicy, Phase, Policy, Program};
 use pintle_value::Value;
 use smallvec::smallvec;
 
@@ -41,11 +41,14 @@ fn run(rules: &mut dyn Iterator<Item = &Entry>, request: &Request, world: &dyn W
     let cache = EvaluationCache::default();
     let trace = Tracer(world.trace());
     let mut tracker = Tracker::new(request);
+    let given = request.object();
     let mut request = Cow::Borrowed(request);
     let mut outcomes = Vec::with_capacity(rules.size_hint().1.unwrap_or_default().min(64));
     let mut finished: Option<&Arc<Policy>> = None;
+    let mut undone: Option<&Arc<Policy>> = None;
     for entry in rules {
-        if finished.is_some_and(|policy| Arc::ptr_eq(policy, &entry.policy)) {
+        let is_own = |policy| Arc::ptr_eq(policy, &entry.policy);
+        if finished.is_some_and(is_own) || (undone.is_some_and(is_own) && entry.rule.action.phase() == Phase::Mutate) {
             continue;
         }
         let policy_access = PolicyAccess::new(world, &cache, entry);
@@ -68,6 +71,11 @@ fn run(rules: &mut dyn Iterator<Item = &Entry>, request: &Request, world: &dyn W
             if let Effect::Patched(object) = &verdict.effect {
                 request = Cow::Owned(request.into_owned().with_object(object.clone()));
             }
+            if verdict.status == Status::Error && mutates_wholly_or_not_at_all(entry) {
+                undone = Some(&entry.policy);
+                let object = undo_mutations(&entry.policy, &mut outcomes).unwrap_or(given);
+                request = Cow::Owned(request.into_owned().with_object(object.clone()));
+            }
             outcomes.push(Outcome {
                 policy: Arc::clone(&entry.policy),
                 rule: Arc::clone(&entry.rule),
@@ -79,6 +87,31 @@ fn run(rules: &mut dyn Iterator<Item = &Entry>, request: &Request, world: &dyn W
     }
     let object = images::annotate(&request, world, &cache);
     Evaluation { object, outcomes }
+}
+
+/// Under `failurePolicy: Ignore` a request goes on after an error. Half of a policy's mutations could make its object
+/// invalid, as when one rule adds a volume and another mounts it. The bindings of an admission policy stay independent.
+fn mutates_wholly_or_not_at_all(entry: &Entry) -> bool {
+    let policy = &entry.policy;
+    policy.id.kind.has_named_rules()
+        && entry.rule.action.phase() == Phase::Mutate
+        && policy.settings.failure_policy == FailurePolicy::Ignore
+}
+
+/// Turns a policy's mutations into skips. Gives the object as the policies before it left it, if any changed it.
+fn undo_mutations<'a>(policy: &Arc<Policy>, outcomes: &'a mut [Outcome]) -> Option<&'a Value> {
+    for outcome in outcomes.iter_mut() {
+        if Arc::ptr_eq(&outcome.policy, policy) && matches!(outcome.verdict.effect, Effect::Patched(_)) {
+            outcome.verdict = Verdict::skip(
+                Reason::Unchanged,
+                "undone, since a later rule of the policy gave an error",
+            );
+        }
+    }
+    outcomes.iter().rev().find_map(|outcome| match &outcome.verdict.effect {
+        Effect::Patched(object) => Some(object),
+        _ => None,
+    })
 }
 
 pub(crate) fn run_rule(cx: Context<'_>) -> (Actions, Verdicts) {

@@ -141,19 +141,9 @@ impl Evaluator for ByPolicy<'_> {
             } else {
                 self.operation
             };
-            let has_targets = phase(first) == Phase::MutateExisting;
-            let world = PolicyWorld {
-                offline,
-                policies,
-                policy: Some(policy),
-                values,
-                has_targets,
-            };
-            let evaluation = evaluate(
-                rules.iter().copied(),
-                &variables::apply_to_request(&request, values, operation),
-                &world,
-            );
+            let described = variables::apply_to_request(&request, values, operation);
+            let world = PolicyWorld::new(offline, policies, rules, values, &described);
+            let evaluation = evaluate(rules.iter().copied(), &described, &world);
             let is_patch = |outcome: &Outcome| matches!(outcome.verdict.effect, Effect::Patched(_));
             if evaluation.outcomes.iter().any(is_patch) {
                 request = Cow::Owned(request.into_owned().mutated(evaluation.object, &evaluation.outcomes));

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use pintle_engine::{Effect, Request, Status, evaluate};
 use pintle_policy::matcher::Payload;
-use pintle_policy::{Entry, Phase, PolicySet};
+use pintle_policy::{Entry, PolicySet};
 use pintle_value::Value;
 
 use crate::{OfflineCluster, PolicyWorld, network, variables};
@@ -64,14 +64,7 @@ impl OfflineCluster {
         };
         let values = self.variables.for_object(policy, create.name());
         let request = variables::apply_to_request(&create, &values, None);
-        let has_targets = entry.rule.action.phase() == Phase::MutateExisting;
-        let world = PolicyWorld {
-            offline: self,
-            policies,
-            policy: policy.into(),
-            values: &values,
-            has_targets,
-        };
+        let world = PolicyWorld::new(self, policies, &[*entry], &values, &request);
         let run = || drop(black_box(evaluate([*entry], black_box(&request), &world)));
         let calls = network::calls();
         run();

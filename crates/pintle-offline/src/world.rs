@@ -10,15 +10,19 @@ use pintle_engine::trace::Trace;
 use pintle_engine::world::{
     ApiPath, Error, Finding, HttpAnswer, HttpCall, Names, Options, Roles, Verification, verifiers_in,
 };
-use pintle_engine::{Request, World};
+use pintle_engine::{Request, World, matches};
 use pintle_policy::matcher::{ApiType, Selector, TypePattern};
 use pintle_policy::signing::Access;
-use pintle_policy::{Entry, Kind, Policy, PolicySet};
+use pintle_policy::{Entry, Kind, Phase, Policy, PolicySet, Reads};
 use pintle_value::image::Reference;
 use pintle_value::{Gvk, Value, json};
 
 use crate::{Api, Objects, OfflineCluster, api, global_context, network, registries};
 
+/// The API server gives every Namespace this label, and selectors rely on it to choose namespaces by name.
+const NAME_LABEL: &str = "kubernetes.io/metadata.name";
+
+#[derive(Clone, Copy)]
 pub(crate) struct PolicyWorld<'a> {
     pub(crate) offline: &'a OfflineCluster,
     pub(crate) policies: &'a PolicySet,
@@ -27,7 +31,9 @@ pub(crate) struct PolicyWorld<'a> {
     /// The policy's variables for the object under evaluation.
     pub(crate) values: &'a Value,
     /// Whether the rules mutate targets.
-    pub(crate) has_targets: bool,
+    has_targets: bool,
+    /// Whether a namespace that no file describes has [`NAME_LABEL`].
+    labels_any_namespace: bool,
 }
 
 impl OfflineCluster {
@@ -40,11 +46,56 @@ impl OfflineCluster {
             policy: None,
             values: Value::NULL,
             has_targets: false,
+            labels_any_namespace: true,
         }
     }
 }
 
-impl PolicyWorld<'_> {
+impl<'a> PolicyWorld<'a> {
+    /// The world in which these rules, all of one policy and one phase, evaluate a request.
+    ///
+    /// In Kyverno's CLI, the classic kinds find no label on a namespace that no file describes. Users' tests rely on
+    /// that: a rule that leaves out `default` by its label still checks a resource that names no namespace. So those
+    /// kinds get [`NAME_LABEL`] only where a rule would otherwise miss a resource that it checks in a cluster.
+    pub(crate) fn new(
+        offline: &'a OfflineCluster,
+        policies: &'a PolicySet,
+        rules: &[&'a Entry],
+        values: &'a Value,
+        request: &Request,
+    ) -> Self {
+        let first = rules.first();
+        let labelled = Self {
+            offline,
+            policies,
+            policy: first.map(|entry| &*entry.policy),
+            values,
+            has_targets: first.is_some_and(|entry| entry.rule.action.phase() == Phase::MutateExisting),
+            labels_any_namespace: true,
+        };
+        if labelled.cluster().is_some()
+            || !labelled
+                .policy_kind()
+                .is_some_and(Kind::is_tested_without_namespace_labels)
+        {
+            return labelled;
+        }
+        let unlabelled = Self {
+            labels_any_namespace: false,
+            ..labelled
+        };
+        let needs_label = |entry: &&Entry| {
+            entry.reads.contains(Reads::NAMESPACE)
+                && matches(&entry.rule.matcher, request, &unlabelled) == Ok(false)
+                && matches(&entry.rule.matcher, request, &labelled) == Ok(true)
+        };
+        if rules.iter().any(needs_label) {
+            labelled
+        } else {
+            unlabelled
+        }
+    }
+
     fn cluster(&self) -> Option<&(dyn World + Send + Sync)> {
         self.offline.cluster.as_deref()
     }
@@ -183,16 +234,15 @@ impl World for PolicyWorld<'_> {
         let stored = sources.chain(self.offline.stored.select("Namespace", "", name));
         let from_values = self.offline.variables.namespaces.get(name);
         let from_files = from_values.into_iter().chain(stored).find(|it| it.name() == name);
-        match (from_files, self.cluster()) {
-            (Some(namespace), _) => {
-                // The API server would add this label, and selectors rely on it to choose namespaces by name.
-                let mut namespace = namespace.clone();
-                namespace.set(&["metadata", "labels", "kubernetes.io/metadata.name"], name);
-                Ok(namespace)
-            }
-            (None, Some(cluster)) => cluster.namespace(name),
-            (None, None) => Ok(json!({ "apiVersion": "v1", "kind": "Namespace", "metadata": { "name": name } })),
+        let mut namespace = match (from_files, self.cluster()) {
+            (Some(namespace), _) => namespace.clone(),
+            (None, Some(cluster)) => return cluster.namespace(name),
+            (None, None) => json!({ "apiVersion": "v1", "kind": "Namespace", "metadata": { "name": name } }),
+        };
+        if from_files.is_some() || self.labels_any_namespace {
+            namespace.set(&["metadata", "labels", NAME_LABEL], name);
         }
+        Ok(namespace)
     }
 
     fn roles(&self, _user: &Value) -> Result<Roles, Error> {

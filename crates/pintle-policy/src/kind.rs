@@ -299,6 +299,11 @@ impl Kind {
         self.is_classic()
     }
 
+    /// Whether its tests expect that a namespace which no file describes has no label, not even that of its name.
+    pub fn is_tested_without_namespace_labels(self) -> bool {
+        self.is_classic()
+    }
+
     /// Whether its look-ups in the CLI always find the resources that are under evaluation.
     pub fn looks_up_input_resources(self) -> bool {
         self.is_classic()

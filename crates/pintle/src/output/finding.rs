@@ -7,7 +7,7 @@ use pintle_engine::Status;
 use pintle_files::Origin;
 use pintle_value::yaml::Position;
 
-use super::{Spool, helm, sarif};
+use super::{Guard, Spool, Syntax, helm, sarif};
 
 /// Findings in a form that a code host shows beside their lines.
 pub(crate) enum Annotations {
@@ -88,11 +88,9 @@ impl Finding {
             .position
             .map(|it| format!(",line={},col={}", it.line, it.column))
             .unwrap_or_default();
-        writeln!(
-            out,
-            "::{} file={file}{position},title={title}::{}",
-            self.level(),
-            text(&self.message)
-        )
+        write!(out, "::{} ", self.level())?;
+        // Other runners obey their commands anywhere in a line.
+        let mut out = Guard::new(out, Syntax::Text);
+        writeln!(out, "file={file}{position},title={title}::{}", text(&self.message))
     }
 }

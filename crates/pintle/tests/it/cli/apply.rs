@@ -68,6 +68,16 @@ transcripts! {
     apply_places_what_names_no_namespace: "
         pintle apply unchecked/namespaced.yaml -r resources.yaml -n ops
     ";
+    apply_selects_by_name_a_namespace_that_no_file_describes: "
+        pintle apply unchecked/namespace-names.yaml -r unchecked/commands.yaml -n prod | grep '^1 - '
+        pintle apply unchecked/namespace-names.yaml -r unchecked/commands.yaml -n dev | grep '^1 - '
+        pintle apply unchecked/namespace-names.yaml -r unchecked/commands.yaml | grep '^1 - '
+        echo 'namespaceSelector: [{name: default}]' >values.yaml; pintle apply unchecked/namespace-names.yaml -r unchecked/commands.yaml -f values.yaml | tail -1
+    ";
+    an_ignored_error_undoes_the_mutations_of_its_policy_alone: "
+        pintle apply extras/half-mutation.yaml -r unchecked/commands.yaml --stdin 2>&1 | grep 'written$\\|^pass'
+        sed s/Ignore/Fail/ extras/half-mutation.yaml >fail.yaml; pintle apply fail.yaml -r unchecked/commands.yaml | tail -1
+    ";
     apply_refuses_flags_that_make_no_sense: "
         pintle apply policies
         pintle apply - -r -
@@ -136,4 +146,9 @@ fn no_output_lets_a_resource_give_commands_to_a_ci_runner() {
         let is_command = |line: &str| line.trim_start().starts_with("::") || line.contains("##vso[");
         assert!(!output.lines().any(is_command), "{command}:\n{output}");
     }
+    let annotations = workspace.run("cd unchecked; pintle apply commands.yaml -r commands.yaml --output-format github");
+    assert!(
+        annotations.contains(r"one%0A::warning::two%0Athree ##vso\[task"),
+        "{annotations}"
+    );
 }
