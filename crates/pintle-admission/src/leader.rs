@@ -20,7 +20,7 @@ use crate::callers::{Issuer, OutdatedPods};
 use crate::certificates::{self, Certificates, RENEWAL_CHECK_PERIOD, Trust};
 use crate::configurations::WebhookRole;
 use crate::options::Options;
-use crate::webhooks::{Reconciler, Registered};
+use crate::webhooks::{Reconciler, Registered, WebhookMirror};
 use crate::{delegation, leftovers, status};
 
 /// Short, since no policy takes effect until its webhook is registered.
@@ -40,6 +40,7 @@ pub struct Registrar {
     cluster: Cluster,
     options: Arc<Options>,
     role: WebhookRole,
+    mirror: WebhookMirror,
     certificates: Arc<Certificates>,
     renews: bool,
     /// `None` if paths have no token.
@@ -52,6 +53,7 @@ impl Registrar {
         cluster: Cluster,
         options: Arc<Options>,
         role: WebhookRole,
+        mirror: WebhookMirror,
         certificates: Arc<Certificates>,
         renews: bool,
     ) -> Self {
@@ -68,6 +70,7 @@ impl Registrar {
             cluster,
             options,
             role,
+            mirror,
             certificates,
             renews,
             outdated_pods,
@@ -102,6 +105,7 @@ impl Registrar {
             &self.options,
             &self.certificates.service,
             self.role,
+            self.mirror.clone(),
             issuer,
         )
         .await;

@@ -37,3 +37,4 @@ pub use leftovers::{remove_webhooks, stored_webhooks};
 pub use options::{Accounts, Issuing, KeyAlgorithm, Options, Service};
 pub use resources::{Record, Report};
 pub use server::{ClientAuthorities, Shutdown};
+pub use webhooks::WebhookMirror;

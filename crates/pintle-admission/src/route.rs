@@ -6,6 +6,7 @@ use pintle_policy::{FailurePolicy, Id, Kind, Phase, Policy, WebhookStem};
 use pintle_value::Str;
 
 use crate::options::Options;
+use crate::webhooks::Members;
 
 /// Whether a webhook is mutating or validating. The API server calls all mutating ones first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -118,11 +119,23 @@ pub(crate) fn in_lower_case(failure_policy: FailurePolicy) -> &'static str {
     }
 }
 
+/// A path as Kyverno writes it, without any list of a shared webhook's [`Members`].
+pub(crate) fn without_members(path: &str) -> String {
+    match PolicyRoute::parse(path, "") {
+        Some((webhook_type, PolicyRoute::Members(failure_policy, _))) => {
+            format!("/{}/{}", webhook_type.verb(), in_lower_case(failure_policy))
+        }
+        _ => path.to_owned(),
+    }
+}
+
 /// The policies that a resource webhook's path asks for.
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum PolicyRoute {
     /// Those that share a webhook, with this failure policy or with either.
     Shared(Option<FailurePolicy>),
+    /// Those that the shared webhook with this failure policy was written for, whatever their settings are now.
+    Members(FailurePolicy, Members),
     /// Sorted.
     Named(Vec<Id>),
     /// Sorted. The API server refuses their own webhooks, so they give `error` for what they match.
@@ -164,6 +177,8 @@ impl PolicyRoute {
             (true, ["ignore"]) => Self::Shared(Some(FailurePolicy::Ignore)),
             (true, [_, "finegrained", name]) => Self::Named(vec![id(kind, "", name)]),
             (true, [_, "finegrained", home, name]) => Self::Named(vec![id(Kind::named("Policy")?, home, name)]),
+            (true, ["fail", listed @ ..]) => Self::Members(FailurePolicy::Fail, Members::parse(listed)?),
+            (true, ["ignore", listed @ ..]) => Self::Members(FailurePolicy::Ignore, Members::parse(listed)?),
             (true, _) | (_, []) => return None,
             _ => Self::Named(ids),
         };
@@ -184,7 +199,7 @@ impl PolicyRoute {
             Self::Refused(_) => policy
                 .failing("the API server refuses the policy's webhook; its status says why")
                 .into(),
-            Self::Shared(_) | Self::Named(_) => Arc::clone(policy),
+            Self::Shared(_) | Self::Members(..) | Self::Named(_) => Arc::clone(policy),
         }
     }
 
@@ -192,6 +207,8 @@ impl PolicyRoute {
     pub(crate) fn includes(&self, policy: &Policy, options: &Options) -> bool {
         let is_included = match self {
             Self::Named(ids) | Self::Refused(ids) => ids.binary_search(&policy.id).is_ok(),
+            Self::Members(_, members) if options.auto_update_webhooks => members.contains(&policy.id),
+            Self::Members(failure_policy, _) => Self::Shared(Some(*failure_policy)).includes(policy, options),
             Self::Shared(failure_policy) => {
                 let shares = policy.id.kind.shares_webhook_path() && policy.settings.webhook_conditions.is_empty();
                 (shares || !options.auto_update_webhooks && !policy.id.kind.is_native())
@@ -248,7 +265,14 @@ mod tests {
                 "{path}"
             );
         }
-        for path in ["/", "/vpol", "/validatex", "/validate/other"] {
+        for path in [
+            "/",
+            "/vpol",
+            "/validatex",
+            "/validate/other",
+            "/validate/fail/other",
+            "/validate/fail/only/x",
+        ] {
             assert_eq!(named(path), None, "{path}");
         }
     }

@@ -1,13 +1,13 @@
 //! Accepts a call only if a stored webhook configuration sends the API server to its path, or has done so lately.
+//!
+//! A known path costs one atomic load and a comparison with each of the one or two tokens in use.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use arc_swap::ArcSwapOption;
-use futures::FutureExt;
-use futures::future::{join_all, select_all};
-use pintle_cluster::{Client, Error, Mirror, Query};
+use foldhash::HashMap;
+use pintle_cluster::{Client, Error, Query};
 use pintle_value::{Str, Value};
 use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
@@ -17,7 +17,7 @@ use super::client_config::path_to;
 use super::token::Token;
 use crate::configurations;
 use crate::options::Options;
-use crate::route::WebhookType;
+use crate::webhooks::WebhookMirror;
 
 /// How long a path is still answered after it has left the configurations.
 pub(super) const GRACE: Duration = Duration::from_secs(30);
@@ -63,7 +63,7 @@ struct Shared {
     client: Client,
     options: Arc<Options>,
     services: Vec<String>,
-    webhook_types: Vec<WebhookType>,
+    mirror: WebhookMirror,
     /// `None` until the configurations have been read.
     accepted: ArcSwapOption<AcceptedPaths>,
 }
@@ -77,18 +77,12 @@ pub(crate) struct Authenticator {
 }
 
 impl Authenticator {
-    /// `webhook_types` are those in which `services` have webhooks.
-    pub(crate) fn start(
-        client: &Client,
-        options: Arc<Options>,
-        services: Vec<String>,
-        webhook_types: Vec<WebhookType>,
-    ) -> Self {
+    pub(crate) fn start(client: &Client, options: Arc<Options>, services: Vec<String>, mirror: WebhookMirror) -> Self {
         let shared = Arc::new(Shared {
             client: client.unthrottled(),
             options,
             services,
-            webhook_types,
+            mirror,
             accepted: None.into(),
         });
         let task = tokio::spawn(Arc::clone(&shared).follow());
@@ -150,10 +144,10 @@ impl Shared {
 
     async fn list(&self) -> Result<Vec<Str>, Error> {
         let mut paths = Vec::new();
-        for webhook_type in &self.webhook_types {
+        for webhook_type in self.mirror.webhook_types() {
             let stored = self
                 .client
-                .list(&configurations::api(*webhook_type), "", &Query::default())
+                .list(&configurations::api(webhook_type), "", &Query::default())
                 .await?;
             paths.extend(stored.iter().flat_map(|configuration| self.paths(configuration)));
         }
@@ -161,23 +155,13 @@ impl Shared {
     }
 
     async fn follow(self: Arc<Self>) {
-        let mirror = |webhook_type: &WebhookType| {
-            let this = Arc::clone(&self);
-            Mirror::converting(
-                &self.client,
-                &configurations::api(*webhook_type),
-                "",
-                Query::default(),
-                move |it, _| this.paths(&it),
-            )
-        };
-        let mirrors: Vec<_> = self.webhook_types.iter().map(mirror).collect();
-        let mut changes: Vec<_> = mirrors.iter().map(Mirror::subscribe).collect();
-        join_all(mirrors.iter().map(Mirror::synced)).await;
+        let mut changes = self.mirror.subscribe();
+        self.mirror.synced().await;
         loop {
-            self.renew(&mirrors.iter().flat_map(Mirror::all).flatten().collect::<Vec<_>>());
+            let stored = self.mirror.all();
+            self.renew(&stored.iter().flat_map(|it| self.paths(it)).collect::<Vec<_>>());
             tokio::select! {
-                _ = select_all(changes.iter_mut().map(|mirror| mirror.changed().boxed())) => {}
+                () = changes.changed() => {}
                 () = sleep(EXPIRY_PERIOD) => {}
             }
         }

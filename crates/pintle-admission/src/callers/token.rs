@@ -10,7 +10,7 @@ use pintle_cluster::client::{WEBHOOK_TOKEN_DIGITS, WEBHOOK_TOKEN_PREFIX};
 pub(crate) struct Token(Box<str>);
 
 impl Token {
-    pub(super) fn generate() -> Self {
+    pub(crate) fn generate() -> Self {
         Self(
             format!(
                 "{WEBHOOK_TOKEN_PREFIX}{:0WEBHOOK_TOKEN_DIGITS$x}",

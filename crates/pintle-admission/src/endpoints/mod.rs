@@ -37,7 +37,6 @@ use crate::callers::{Authenticator, Token};
 use crate::certificates::Certificates;
 use crate::certificates::Resolver;
 use crate::checks::{CheckTtl, Checker};
-use crate::configurations::WebhookRole;
 use crate::options::Options;
 use crate::resources::{Record, Report};
 use crate::resources::{Resources, Reviewed, Selection};
@@ -45,6 +44,7 @@ use crate::route::{Check, WebhookType};
 use crate::server::{self, Budget, Caller, CertifiedClient, Handler, ReadError, Reply, reply};
 use crate::server::{ClientAuthorities, Shutdown};
 use crate::shadow::Shadow;
+use crate::webhooks::WebhookMirror;
 
 /// The longest that the API server can be made to wait.
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(30);
@@ -57,8 +57,7 @@ pub struct Webhooks {
     pub options: Arc<Options>,
     /// Of each Service that leads here. A client that names none of them gets the first.
     pub certificates: Vec<Arc<Certificates>>,
-    /// `Admission` if this process has both roles.
-    pub role: WebhookRole,
+    pub mirror: WebhookMirror,
     /// With these, only a client that has a certificate from them is answered.
     pub client_authorities: Option<ClientAuthorities>,
     pub record: Option<Record>,
@@ -93,14 +92,14 @@ impl Webhooks {
                 cluster.client(),
                 options.clone(),
                 services,
-                self.role.webhook_types().into(),
+                self.mirror.clone(),
             ));
         }
         let resolver = Arc::new(Resolver(certificates));
         let resources = Arc::new(Resources::new(
             cluster.clone(),
             options.clone(),
-            self.role,
+            self.mirror.clone(),
             record,
             report,
         ));
@@ -109,7 +108,8 @@ impl Webhooks {
             requires_certificate: self.client_authorities.is_some(),
             shadow: options
                 .shadow
-                .then(|| Shadow::start(cluster.clone(), resources.clone())),
+                .then(|| Shadow::start(cluster.clone(), resources.clone(), self.mirror.clone())),
+            mirror: self.mirror,
             resources,
             protection,
             resolver: resolver.clone(),
@@ -142,6 +142,7 @@ struct Endpoints {
     resolver: Arc<Resolver>,
     authenticator: Option<Authenticator>,
     requires_certificate: bool,
+    mirror: WebhookMirror,
     resources: Arc<Resources>,
     protection: Arc<LabelProtection>,
     shadow: Option<Arc<Shadow>>,
@@ -169,7 +170,7 @@ impl Handler for Endpoints {
 impl Endpoints {
     fn is_ready(&self) -> bool {
         self.cluster.is_ready()
-            && self.resources.is_ready()
+            && self.mirror.is_synced()
             && self.resolver.0.iter().all(|certificates| certificates.is_loaded())
             && self.authenticator.as_ref().is_none_or(Authenticator::is_ready)
             && !self.shutdown.announced.is_cancelled()

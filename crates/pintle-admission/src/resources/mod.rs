@@ -13,7 +13,7 @@ use std::time::Duration;
 use futures::future::BoxFuture;
 use pintle_cluster::events::Source;
 use pintle_cluster::metrics::{Cause, names};
-use pintle_cluster::{Cluster, Config, Live, Mirror};
+use pintle_cluster::{Cluster, Config, Live};
 use pintle_engine::world::{self, Roles};
 use pintle_engine::{Decision, Outcome, Request, Rules, Secrecy, Stage, World, admit, evaluate};
 use pintle_policy::matcher::TypePattern;
@@ -25,8 +25,8 @@ use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
 use crate::answer::Answer;
-use crate::configurations::WebhookRole;
 use crate::options::Options;
+use crate::webhooks::WebhookMirror;
 
 /// Requests whose audit rules are waiting or running after the answer, and how many of them run at once.
 const MAX_QUEUED_AUDITS: usize = 256;
@@ -63,29 +63,19 @@ impl Resources {
     pub(crate) fn new(
         cluster: Cluster,
         options: Arc<Options>,
-        role: WebhookRole,
+        mirror: WebhookMirror,
         record: Option<Record>,
         report: Option<Report>,
     ) -> Self {
-        // Otherwise the resource webhooks are the user's or Kyverno's, and no leader of ours will change their paths.
-        let selections = if role == WebhookRole::Admission && options.auto_update_webhooks && !options.shadow {
-            Selections::watching(&cluster.client().unthrottled())
-        } else {
-            Selections::default()
-        };
         Self {
             cluster,
             options,
-            selections,
+            selections: Selections::new(mirror),
             record,
             report,
             queued_audits: Semaphore::new(MAX_QUEUED_AUDITS).into(),
             running_audits: Semaphore::new(AUDITS_AT_ONCE),
         }
-    }
-
-    pub(crate) fn is_ready(&self) -> bool {
-        self.selections.watches.iter().all(Mirror::is_synced)
     }
 
     /// The policies that a path stands for; `None` if it is no webhook's.
@@ -109,8 +99,8 @@ impl Resources {
         if is_excluded(&request, world.config(), &world)? {
             return Ok(self.without_rules(Answer::default(), &request));
         }
-        let with_displaced = selection.with_displaced(&request, &world);
-        let selection = with_displaced.as_ref().unwrap_or(selection);
+        let under_conditions = selection.under_conditions(&request, &world);
+        let selection = under_conditions.as_ref().unwrap_or(selection);
         request.secrecy = self.secrecy(&request, &world);
         let secrecy = request.secrecy.clone();
         if self.options.decision_traces {

@@ -1,18 +1,21 @@
-//! The policies behind each webhook's path, worked out once for each snapshot and stored configuration.
+//! The policies behind each webhook's path, worked out once and cached until a policy or a configuration changes.
+//!
+//! A path that is cached costs a request one shared lock and one or two hash look-ups, and no allocation.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use parking_lot::RwLock;
-use pintle_cluster::{Client, Cluster, Error, Mirror, Query};
+use pintle_cluster::{Cluster, Error};
 use pintle_engine::{Request, World};
 use pintle_policy::{Detail, Phase, Policy, PolicySet, Reads};
+use tokio::sync::watch;
 
-use crate::configurations::{api, resource_configuration};
+use crate::configurations::resource_configuration;
 use crate::options::Options;
-use crate::route::{PolicyRoute, WebhookType};
-use crate::webhooks::{Displaced, StoredWebhooks};
+use crate::route::{PolicyRoute, WebhookType, without_members};
+use crate::webhooks::{Changes, Conditions, WebhookMirror, annotated_route, has_webhook};
 
 /// Callers choose the paths, so there is a bound on those that are cached.
 const MAX_CACHE_BYTES: usize = 1 << 20;
@@ -25,7 +28,8 @@ pub(crate) struct Selection {
     /// Indexed by themselves, so that other webhooks' policies cost a request nothing.
     pub(super) policies: PolicySet,
     pub(super) has_background_rules: bool,
-    pub(super) displaced: Option<Displaced>,
+    /// The conditions that the API server has not evaluated. There are none while the stored webhooks are up to date.
+    conditions: Vec<Conditions>,
 }
 
 impl Selection {
@@ -44,17 +48,19 @@ impl Selection {
             label,
             policies,
             has_background_rules,
-            displaced: None,
+            conditions: Vec::new(),
         }
     }
 
-    /// With the policies whose own webhooks are not yet called for this request; `None` if there are none.
-    pub(super) fn with_displaced(&self, request: &Request, world: &dyn World) -> Option<Self> {
-        let mut policies = self.displaced.as_ref()?.for_request(request, world);
-        if policies.is_empty() {
+    /// Without the policies whose webhook conditions leave this request out; `None` if there are none.
+    pub(super) fn under_conditions(&self, request: &Request, world: &dyn World) -> Option<Self> {
+        let unmet = self.conditions.iter().filter(|it| !it.hold(request, world));
+        let left_out: Vec<_> = unmet.map(|it| &it.policy.id).collect();
+        if left_out.is_empty() {
             return None;
         }
-        policies.extend_from_slice(self.policies.policies());
+        let mut policies = self.policies.policies().to_vec();
+        policies.retain(|policy| !left_out.contains(&&policy.id));
         Some(Self::new(
             self.webhook_type,
             self.label.clone(),
@@ -64,53 +70,20 @@ impl Selection {
     }
 }
 
-/// A selection, with the one namespace that it holds for if its policies are namespaced.
-type ForNamespace = (Option<String>, Arc<Selection>);
-
-#[derive(Default)]
-struct Cache {
-    snapshot: Arc<PolicySet>,
-    selections: HashMap<String, Vec<ForNamespace>>,
-    bytes: usize,
-    stored: Arc<Stored>,
-}
-
-type Stored = BTreeMap<WebhookType, Arc<StoredWebhooks>>;
-
-impl Cache {
-    fn clear(&mut self) {
-        self.selections.clear();
-        self.bytes = 0;
-    }
-}
-
-#[derive(Default)]
 pub(super) struct Selections {
-    cache: Arc<RwLock<Cache>>,
-    /// The watches of the resource configurations, which put what they see in the cache.
-    pub(super) watches: Vec<Mirror<()>>,
+    mirror: WebhookMirror,
+    cache: RwLock<Option<Cache>>,
 }
 
 impl Selections {
-    /// Selections that also follow the stored configurations, and so can find [`Displaced`] policies.
-    pub(super) fn watching(client: &Client) -> Self {
-        let cache = Arc::<RwLock<Cache>>::default();
-        let watch = |webhook_type| {
-            let cache = Arc::clone(&cache);
-            let query = Query::named(&resource_configuration(webhook_type));
-            Mirror::converting(client, &api(webhook_type), "", query, move |configuration, _| {
-                let webhooks = Arc::new(StoredWebhooks::of(&configuration));
-                let mut cache = cache.write();
-                let mut stored = Stored::clone(&cache.stored);
-                stored.insert(webhook_type, webhooks);
-                cache.stored = Arc::new(stored);
-                cache.clear();
-            })
-        };
-        let watches = WebhookType::ALL.map(watch).into();
-        Self { cache, watches }
+    pub(super) fn new(mirror: WebhookMirror) -> Self {
+        Self {
+            mirror,
+            cache: RwLock::default(),
+        }
     }
 
+    /// `None` if the path is no resource webhook's.
     pub(super) async fn get(
         &self,
         cluster: &Cluster,
@@ -118,94 +91,142 @@ impl Selections {
         path: &str,
         namespace: &str,
     ) -> Result<Option<Arc<Selection>>, Error> {
-        let snapshot = cluster.policies().current();
-        if let Some(known) = self.cached(&snapshot, path, namespace) {
-            return Ok(Some(known));
+        let cached = self.cache.read().as_ref().and_then(|cache| cache.get(path, namespace));
+        if cached.is_some() {
+            return Ok(cached);
         }
+        Box::pin(self.select(cluster, options, path, namespace)).await
+    }
+
+    async fn select(
+        &self,
+        cluster: &Cluster,
+        options: &Options,
+        path: &str,
+        namespace: &str,
+    ) -> Result<Option<Arc<Selection>>, Error> {
         let Some((webhook_type, route)) = PolicyRoute::parse(path, namespace) else {
             return Ok(None);
         };
-        let mut policies: Vec<_> = snapshot
-            .policies()
-            .iter()
-            .filter(|it| route.includes(it, options))
-            .cloned()
-            .collect();
-        let ids = route.ids();
-        let mut is_from_snapshot_alone = true;
+        // These come before any read, so that no change goes unnoticed.
+        let inputs = Inputs {
+            policies: cluster.policies().subscribe(),
+            configurations: self.mirror.subscribe(),
+        };
+        let snapshot = cluster.policies().current();
+        let annotated = self.annotated_route(options, webhook_type, path);
+        let is_included = |policy: &&Arc<Policy>| {
+            let mut routes = annotated.iter().chain([&route]);
+            routes.any(|route| route.includes(policy, options))
+        };
+        let mut policies: Vec<_> = snapshot.policies().iter().filter(is_included).cloned().collect();
+
         // The leader may have registered a policy that this replica's watch has yet to bring.
-        let known: HashSet<_> = snapshot.policies().iter().map(|policy| &policy.id).collect();
-        for id in ids
-            .iter()
-            .filter(|id| id.kind.namespaced != id.namespace.is_empty() && !known.contains(id))
-        {
-            let found = cluster.policies().look_up(id).await?;
-            policies.extend(
-                found
-                    .policies()
-                    .iter()
-                    .filter(|policy| route.includes(policy, options))
-                    .cloned(),
-            );
-            is_from_snapshot_alone = false;
+        let ids = route.ids();
+        let mut missing: BTreeSet<_> = ids.iter().collect();
+        for policy in &policies {
+            missing.remove(&policy.id);
         }
+        missing.retain(|id| id.kind.namespaced != id.namespace.is_empty() && snapshot.policy(id).is_none());
+        for id in &missing {
+            let found = cluster.policies().look_up(id).await?;
+            policies.extend(found.policies().iter().filter(is_included).cloned());
+        }
+
+        policies.retain(|policy| has_webhook(policy, webhook_type));
         if options.decision_traces {
             policies = policies.into_iter().map(traced).collect();
         }
         let policies = policies.iter().map(|policy| route.prepare(policy)).collect();
-        let label = ids
-            .first()
-            .and_then(|id| webhook_type.stem(id.kind))
-            .map_or(path.into(), |stem| stem.path);
+        let stem = ids.first().and_then(|id| webhook_type.stem(id.kind));
+        let label = stem.map_or_else(|| without_members(path), |stem| stem.path);
         let mut selection = Selection::new(webhook_type, label, &snapshot, policies);
-        let stored = Arc::clone(&self.cache.read().stored);
-        if let PolicyRoute::Shared(Some(own)) = route
-            && let Some(webhooks) = stored.get(&webhook_type)
-        {
-            selection.displaced = Displaced::find(cluster, options, &snapshot, webhooks, webhook_type, own);
+        if ids.is_empty() && options.auto_update_webhooks {
+            selection.conditions = selection
+                .policies
+                .policies()
+                .iter()
+                .filter_map(Conditions::of)
+                .collect();
         }
         let selection = Arc::new(selection);
-        if is_from_snapshot_alone {
-            let namespace = ids.iter().any(|id| id.kind.namespaced).then(|| namespace.into());
-            self.store(snapshot, &stored, path, namespace, selection.clone());
+        if missing.is_empty() {
+            let is_namespaced = ids.iter().any(|id| id.kind.namespaced);
+            self.store(inputs, path, is_namespaced.then_some(namespace), Arc::clone(&selection));
         }
         Ok(Some(selection))
     }
 
-    fn cached(&self, snapshot: &Arc<PolicySet>, path: &str, namespace: &str) -> Option<Arc<Selection>> {
-        let cache = self.cache.read();
-        if !Arc::ptr_eq(&cache.snapshot, snapshot) {
+    /// What our leader wrote a plain shared path for, if it is the one that writes the resource webhooks.
+    fn annotated_route(&self, options: &Options, webhook_type: WebhookType, path: &str) -> Option<PolicyRoute> {
+        if options.shadow || !options.auto_update_webhooks {
             return None;
         }
-        let known = cache.selections.get(path)?;
-        known
-            .iter()
-            .find(|(only, _)| only.as_ref().is_none_or(|only| only == namespace))
-            .map(|(_, it)| it.clone())
+        let configuration = self.mirror.get(webhook_type, &resource_configuration(webhook_type))?;
+        annotated_route(&configuration, path)
     }
 
-    fn store(
-        &self,
-        snapshot: Arc<PolicySet>,
-        stored: &Arc<Stored>,
-        path: &str,
-        namespace: Option<String>,
-        selection: Arc<Selection>,
-    ) {
+    fn store(&self, inputs: Inputs, path: &str, namespace: Option<&str>, selection: Arc<Selection>) {
         let mut cache = self.cache.write();
-        if !Arc::ptr_eq(&cache.stored, stored) {
+        if inputs.have_changed() {
             return;
         }
-        if !Arc::ptr_eq(&cache.snapshot, &snapshot) || cache.bytes > MAX_CACHE_BYTES {
-            cache.snapshot = snapshot;
-            cache.clear();
-        }
-        cache.bytes += path.len() + BYTES_FOR_EACH_PATH;
+        let outdated = cache.take_if(|cache| cache.inputs.have_changed() || cache.bytes > MAX_CACHE_BYTES);
         cache
-            .selections
-            .entry(path.into())
-            .or_default()
-            .push((namespace, selection));
+            .get_or_insert_with(|| Cache::new(inputs))
+            .insert(path, namespace, selection);
+        // Requests must not wait while the old selections are freed.
+        drop(cache);
+        drop(outdated);
+    }
+}
+
+/// Tells whether what a selection was worked out from is still current, without taking a lock.
+struct Inputs {
+    policies: watch::Receiver<Arc<PolicySet>>,
+    configurations: Changes,
+}
+
+impl Inputs {
+    fn have_changed(&self) -> bool {
+        self.policies.has_changed().unwrap_or(true) || self.configurations.has_changed()
+    }
+}
+
+struct Cache {
+    inputs: Inputs,
+    by_path: HashMap<String, Arc<Selection>>,
+    /// A path that names namespaced policies stands for other ones in each namespace.
+    by_path_and_namespace: HashMap<String, HashMap<String, Arc<Selection>>>,
+    bytes: usize,
+}
+
+impl Cache {
+    fn new(inputs: Inputs) -> Self {
+        Self {
+            inputs,
+            by_path: HashMap::default(),
+            by_path_and_namespace: HashMap::default(),
+            bytes: 0,
+        }
+    }
+
+    fn get(&self, path: &str, namespace: &str) -> Option<Arc<Selection>> {
+        if self.inputs.have_changed() {
+            return None;
+        }
+        let in_namespace = || self.by_path_and_namespace.get(path)?.get(namespace);
+        self.by_path.get(path).or_else(in_namespace).cloned()
+    }
+
+    fn insert(&mut self, path: &str, namespace: Option<&str>, selection: Arc<Selection>) {
+        self.bytes += path.len() + namespace.map_or(0, str::len) + BYTES_FOR_EACH_PATH;
+        if let Some(namespace) = namespace {
+            let by_namespace = self.by_path_and_namespace.entry(path.into()).or_default();
+            by_namespace.insert(namespace.into(), selection);
+        } else {
+            self.by_path.insert(path.into(), selection);
+        }
     }
 }
 

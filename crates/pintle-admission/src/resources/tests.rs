@@ -1,3 +1,5 @@
+use futures::future::join_all;
+use pintle_cluster::client::Deletion;
 use pintle_cluster::{Client, Events, Metrics, Query, types};
 use pintle_memory_server::{Connection, ControlPlane, Server, Setup, Write};
 use pintle_policy::matcher::{ApiType, Operation};
@@ -6,8 +8,10 @@ use pintle_value::json;
 use tokio_util::sync::CancellationToken;
 
 use super::*;
-use crate::configurations::{api, resource_configuration};
+use crate::callers::{Token, plain_path};
+use crate::configurations::{WebhookRole, api};
 use crate::route::WebhookType;
+use crate::webhooks::tests::Fixture;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -56,83 +60,142 @@ fn request(name: &str) -> Request {
     Request::new(Operation::Create, types::config_maps(), object)
 }
 
-fn webhook(path: &str, resource: &str) -> Value {
-    let rule = json!({
-        "apiGroups": [""], "apiVersions": ["v1"], "resources": [resource], "operations": ["CREATE"], "scope": "Namespaced",
-    });
-    json!({"clientConfig": {"url": format!("https://pintle/validate/{path}")}, "rules": [rule]})
+/// The settings that put a policy on each of the three kinds of webhook.
+fn placements() -> [Value; 3] {
+    let condition = json!({"name": "c", "expression": "object.metadata.name != 'exempt'"});
+    [
+        json!({"failurePolicy": "Fail"}),
+        json!({"failurePolicy": "Ignore"}),
+        json!({"matchConditions": [condition]}),
+    ]
 }
 
-/// A replica that has no leader, with one enforced policy.
-async fn replica(settings: &Value) -> Arc<Resources> {
+/// The policy `p` with these settings, and others with these failure policies.
+fn documents(settings: &Value, others: &[&str]) -> Vec<Value> {
+    let mut documents = vec![policy("Enforce", settings)];
+    for (index, failure_policy) in others.iter().enumerate() {
+        let mut other = policy("Enforce", &json!({"failurePolicy": failure_policy}));
+        other.set(&["metadata", "name"], format!("other-{index}"));
+        documents.push(other);
+    }
+    documents
+}
+
+/// The validating configuration that a leader writes for these policies.
+fn configuration(documents: &[Value], token: Option<&Token>) -> Value {
+    let policies: Vec<_> = documents.iter().filter_map(Policy::compile).map(Arc::new).collect();
+    Fixture::new(Options::example()).configuration(WebhookType::Validate, &policies, token)
+}
+
+fn paths(configuration: &Value) -> Vec<String> {
+    configuration["webhooks"].items().iter().map(plain_path).collect()
+}
+
+/// A replica that has seen these policies and no webhook configuration.
+async fn replica(documents: &[Value]) -> (Arc<Resources>, WebhookMirror) {
     let client = client();
-    client.create(&policies(), &policy("Enforce", settings)).await.unwrap();
+    for document in documents {
+        client.create(&policies(), document).await.unwrap();
+    }
+    let mirror = WebhookMirror::start(&client, WebhookRole::Admission);
     let cluster = Cluster::start(client, pintle_cluster::Options::default());
-    let resources = Resources::new(cluster, Options::example().into(), WebhookRole::Admission, None, None);
-    resources.cluster.ready().await;
-    futures::future::join_all(resources.selections.watches.iter().map(Mirror::synced)).await;
-    Arc::new(resources)
+    cluster.ready().await;
+    mirror.synced().await;
+    let resources = Resources::new(cluster, Options::example().into(), mirror.clone(), None, None);
+    (Arc::new(resources), mirror)
 }
 
-/// Stores the webhooks, and gives whether `/validate/fail` and `/validate/ignore` then refuse a ConfigMap.
-async fn refusals(replica: &Arc<Resources>, webhooks: &[Value], name: &str) -> [bool; 2] {
+/// The names of the policies that a path runs for a ConfigMap.
+async fn run(replica: &Arc<Resources>, path: &str, name: &str) -> Vec<String> {
+    let selection = replica.select(path, &request(name)).await.unwrap().unwrap();
+    let reviewed = replica.answer(&selection, request(name), TIMEOUT).await.unwrap();
+    reviewed
+        .outcomes
+        .iter()
+        .map(|it| it.policy.id.name.to_string())
+        .collect()
+}
+
+#[tokio::test(start_paused = true)]
+async fn each_policy_runs_once_whichever_version_of_it_the_leader_and_each_replica_have_seen() {
+    for others in [
+        &[][..],
+        &["Fail"],
+        &["Ignore"],
+        &["Fail", "Fail", "Ignore"],
+        &["Ignore", "Ignore"],
+    ] {
+        let versions = placements().map(|settings| documents(&settings, others));
+        let mut replicas = Vec::new();
+        for version in &versions {
+            replicas.push(replica(version).await.0);
+        }
+        for version in &versions {
+            let mut ran = Vec::new();
+            for path in paths(&configuration(version, Some(&Token::generate()))) {
+                let answers = join_all(replicas.iter().map(|replica| run(replica, &path, "a"))).await;
+                assert!(answers.iter().all(|it| *it == answers[0]), "{path}: {answers:?}");
+                ran.extend(answers[0].clone());
+            }
+            let mut expected: Vec<_> = version.iter().map(Value::name).collect();
+            expected.sort_unstable();
+            ran.sort();
+            assert_eq!(ran, expected, "{version:?}");
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_shared_webhook_runs_a_policy_under_its_new_conditions() {
+    let [_, _, conditional] = placements();
+    let (replica, _) = replica(&documents(&conditional, &["Fail"])).await;
+    assert_eq!(run(&replica, "/validate/fail/all", "a").await, ["other-0", "p"]);
+    assert_eq!(run(&replica, "/validate/fail/all", "exempt").await, ["other-0"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_plain_path_also_runs_what_the_stored_configuration_lists() {
+    let [fail, ignore, _] = placements();
+    let (replica, mirror) = replica(&documents(&ignore, &[])).await;
     let client = replica.cluster.client();
     let api = api(WebhookType::Validate);
-    let metadata = json!({"name": resource_configuration(WebhookType::Validate)});
-    let mut configuration = json!({"apiVersion": api.api_version(), "kind": api.kind, "metadata": metadata});
-    let stored = client.get(&api, "", configuration.name()).await.unwrap();
-    let mut changes = replica.selections.watches[1].subscribe();
-    match stored {
-        Some(stored) if stored["webhooks"].items() == webhooks => changes.mark_changed(),
-        Some(mut stored) => {
-            stored.set(&["webhooks"], Value::array(webhooks));
-            client.replace(&api, &stored).await.unwrap();
-        }
-        None => {
-            configuration.set(&["webhooks"], Value::array(webhooks));
-            client.create(&api, &configuration).await.unwrap();
-        }
-    }
-    changes.changed().await.unwrap();
-    let refuses = async |path| {
-        let selection = replica.select(path, &request(name)).await.unwrap().unwrap();
-        let reviewed = replica.answer(&selection, request(name), TIMEOUT).await.unwrap();
-        reviewed.answer.denial.is_some()
+    assert!(run(&replica, "/validate/fail", "a").await.is_empty());
+
+    let mut changes = mirror.subscribe();
+    let before_the_edit = configuration(&documents(&fail, &[]), None);
+    assert_eq!(paths(&before_the_edit), ["/validate/fail"]);
+    let stored = client.create(&api, &before_the_edit).await.unwrap();
+    changes.changed().await;
+    assert_eq!(run(&replica, "/validate/fail", "a").await, ["p"]);
+    assert_eq!(run(&replica, "/validate/ignore", "a").await, ["p"]);
+
+    client
+        .delete(&api, "", stored.name(), &Deletion::of(&stored))
+        .await
+        .unwrap();
+    changes.changed().await;
+    assert!(run(&replica, "/validate/fail", "a").await.is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_selection_is_cached_until_a_policy_changes() {
+    let (replica, _) = replica(&[]).await;
+    let select = async || {
+        replica
+            .select("/validate/fail/all", &request("a"))
+            .await
+            .unwrap()
+            .unwrap()
     };
-    [refuses("/validate/fail").await, refuses("/validate/ignore").await]
-}
+    let first = select().await;
+    assert!(Arc::ptr_eq(&first, &select().await));
+    assert_eq!(first.label, "/validate/fail");
 
-#[tokio::test(start_paused = true)]
-async fn the_old_path_runs_a_policy_until_its_new_failure_policy_is_stored() {
-    let replica = replica(&json!({"failurePolicy": "Ignore"})).await;
-    let mut for_a_tenant = webhook("ignore", "configmaps");
-    let condition = json!({"name": "tenants", "expression": "request.namespace == 'lab'"});
-    for_a_tenant.set(&["matchConditions"], json!([condition]));
-    for (own, is_displaced) in [
-        (None, true),
-        (Some(webhook("ignore", "secrets")), true),
-        (Some(webhook("ignore", "*")), false),
-        (Some(for_a_tenant), true),
-        (Some(webhook("ignore", "configmaps")), false),
-    ] {
-        let webhooks = Vec::from_iter(own.into_iter().chain([webhook("fail", "configmaps")]));
-        let found = refusals(&replica, &webhooks, "a").await;
-        assert_eq!(found, [is_displaced, true], "{webhooks:?}");
-    }
-    let settled = replica.select("/validate/fail", &request("a")).await.unwrap().unwrap();
-    assert!(settled.displaced.is_none());
-}
-
-#[tokio::test(start_paused = true)]
-async fn one_shared_path_runs_a_policy_under_its_new_conditions_until_they_are_stored() {
-    let condition = json!({"name": "c", "expression": "object.metadata.name != 'exempt'"});
-    let replica = replica(&json!({"matchConditions": [condition]})).await;
-    let [fail, ignore, own] = ["fail", "ignore", "fail/finegrained/p"].map(|path| webhook(path, "configmaps"));
-    let both = [fail.clone(), ignore.clone()];
-    assert_eq!(refusals(&replica, &both, "a").await, [true, false]);
-    assert_eq!(refusals(&replica, &both, "exempt").await, [false, false]);
-    assert!(refusals(&replica, std::slice::from_ref(&ignore), "a").await[1]);
-    assert_eq!(refusals(&replica, &[fail, ignore, own], "a").await, [false, false]);
+    let mut changes = replica.cluster.policies().subscribe();
+    let new = policy("Enforce", &json!({}));
+    replica.cluster.client().create(&policies(), &new).await.unwrap();
+    changes.changed().await.unwrap();
+    assert_eq!(run(&replica, "/validate/fail/all", "a").await, ["p"]);
 }
 
 #[tokio::test(start_paused = true)]
@@ -144,7 +207,8 @@ async fn an_audit_puts_no_name_that_may_come_from_a_secret_into_an_event() {
         ..pintle_cluster::Options::default()
     };
     let cluster = Cluster::detached(client.clone(), options);
-    let resources = Resources::new(cluster, Options::example().into(), WebhookRole::Admission, None, None);
+    let mirror = WebhookMirror::start(&client, WebhookRole::Admission);
+    let resources = Resources::new(cluster, Options::example().into(), mirror, None, None);
     let audit = Policy::compile(&policy("Audit", &json!({}))).unwrap();
     let set = PolicySet::new(vec![Arc::new(audit)], Vec::new());
     let mut secret = request("hunter2");

@@ -16,6 +16,7 @@ use tokio::sync::Semaphore;
 use verdict::Verdict;
 
 use crate::resources::{Resources, Reviewed};
+use crate::webhooks::WebhookMirror;
 
 /// Reviews that arrive while this many are being compared are counted as skipped.
 const MAX_COMPARING: usize = 64;
@@ -42,8 +43,8 @@ pub(crate) struct Shadow {
 }
 
 impl Shadow {
-    pub(crate) fn start(cluster: Cluster, resources: Arc<Resources>) -> Arc<Self> {
-        let peer = Peer::start(cluster.client());
+    pub(crate) fn start(cluster: Cluster, resources: Arc<Resources>, mirror: WebhookMirror) -> Arc<Self> {
+        let peer = Peer::new(mirror);
         let comparing = Semaphore::new(MAX_COMPARING).into();
         Arc::new(Self {
             cluster,

@@ -1,18 +1,17 @@
 //! Calls Kyverno's webhooks as the API server does.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use parking_lot::Mutex;
-use pintle_cluster::{Client, Mirror, Query};
 use pintle_value::{Str, Value, json};
 use reqwest::Certificate;
 
 use crate::callers::{plain_path, url};
-use crate::configurations::{api, resource_configuration};
+use crate::configurations::resource_configuration;
 use crate::route::WebhookType;
+use crate::webhooks::WebhookMirror;
 
 /// How long each engine has for its verdict.
 pub(super) const TIMEOUT: Duration = Duration::from_secs(10);
@@ -26,35 +25,22 @@ pub(super) enum Error {
 }
 
 pub(super) struct Peer {
-    configurations: BTreeMap<WebhookType, Mirror>,
+    mirror: WebhookMirror,
     /// With the bundle of certificates that it trusts.
     client: Mutex<Option<(Str, reqwest::Client)>>,
 }
 
 impl Peer {
-    pub(super) fn start(client: &Client) -> Self {
-        let mirror = |webhook_type| {
-            Mirror::start(
-                client,
-                &api(webhook_type),
-                "",
-                Query::named(&resource_configuration(webhook_type)),
-            )
-        };
+    pub(super) fn new(mirror: WebhookMirror) -> Self {
         Self {
-            configurations: WebhookType::ALL
-                .map(|webhook_type| (webhook_type, mirror(webhook_type)))
-                .into(),
+            mirror,
             client: Mutex::default(),
         }
     }
 
     /// The AdmissionReview with which the webhook at `wanted` answers.
     pub(super) async fn ask(&self, webhook_type: WebhookType, wanted: &str, request: Value) -> Result<Bytes, Error> {
-        let stored = self
-            .configurations
-            .get(&webhook_type)
-            .and_then(|stored| stored.get("", &resource_configuration(webhook_type)));
+        let stored = self.mirror.get(webhook_type, &resource_configuration(webhook_type));
         let configuration = stored.unwrap_or_default();
         let webhook = configuration["webhooks"]
             .items()

@@ -4,7 +4,6 @@
 
 use std::sync::Arc;
 
-use pintle_api::meta::StrMap;
 use pintle_cluster::{Client, Cluster, Error};
 use pintle_engine::world::ApiPath;
 use pintle_policy::Policy;
@@ -31,15 +30,7 @@ pub(crate) async fn rejection(
     policy: &Arc<Policy>,
 ) -> Result<Option<String>, Error> {
     let served = served(cluster);
-    let none = StrMap::new();
-    let endpoint = Endpoint {
-        options,
-        service: "trial",
-        authority: &[],
-        token: None,
-        labels: &none,
-        annotations: &none,
-    };
+    let endpoint = Endpoint::new(options, "trial");
     // A ConfigMap that the API server refuses by itself is no policy's fault.
     for exclusions in [Exclusions::of(&cluster.config()), Exclusions::default()] {
         let planner = Planner {

@@ -12,8 +12,8 @@ use pintle_value::json;
 use super::exclusions::Exclusions;
 use super::refusals::{Fallback, Refusals};
 use super::rules::{self, NeededOperations};
-use super::tenants;
 use super::webhook::{Rule, Webhook, WebhookSettings};
+use super::{selectors, tenants};
 use crate::options::Options;
 use crate::route::{WebhookType, in_lower_case, refused_stem};
 
@@ -50,8 +50,8 @@ impl Planner<'_> {
         refusals: &Refusals,
         webhook_type: WebhookType,
     ) -> Vec<Webhook> {
-        let mut failing = Vec::new();
-        let mut by_name: BTreeMap<(String, String), Vec<Group>> = BTreeMap::new();
+        let mut refused = Vec::new();
+        let mut by_name_and_path: BTreeMap<(String, String), Vec<Group>> = BTreeMap::new();
         for policy in policies.iter().filter(|policy| has_webhook(policy, webhook_type)) {
             let Some(WebhookStem { path, name }) = webhook_type.stem(policy.id.kind) else {
                 continue;
@@ -61,60 +61,57 @@ impl Planner<'_> {
                 None => {}
                 Some(Fallback::DropConditions) => settings.conditions.clear(),
                 Some(Fallback::FailClosed | Fallback::FailClosedInPart) => {
-                    failing.push(policy.failing(""));
+                    refused.push(policy.failing(""));
                     continue;
                 }
             }
-            let groups = by_name
-                .entry(name_and_path(policy, &settings, path, &name))
-                .or_default();
-            let agrees = |group: &&mut Group| policy.id.kind.shares_webhook_path() || group.settings == settings;
-            match groups.iter_mut().find(agrees) {
-                Some(group) => {
-                    group.settings.timeout = group.settings.timeout.max(settings.timeout);
-                    group.policies.push(policy);
-                }
-                None => groups.push(Group {
-                    settings,
-                    policies: vec![policy],
-                }),
-            }
+            let key = name_and_path(policy, &settings, path, &name);
+            join(by_name_and_path.entry(key).or_default(), policy, settings);
         }
         let mut hooks: BTreeMap<String, Webhook> = BTreeMap::new();
-        for ((name, path), mut groups) in by_name {
+        for ((name, path), mut groups) in by_name_and_path {
             groups.sort_by_key(|group| has_selectors(&group.settings));
-            for Group { mut settings, policies } in groups {
-                let named = policies.iter().filter(|policy| !policy.id.kind.shares_webhook_path());
-                let names: BTreeSet<_> = named.map(|policy| policy.id.name.as_str()).collect();
+            for group in groups {
                 let is_free = name.len() <= MAX_NAME_BYTES && !hooks.contains_key(&name);
                 let name = if is_free {
                     name.clone()
                 } else {
-                    distinct_name(&name, &path, &settings)
+                    distinct_name(&name, &path, &group.settings)
                 };
-                if names.is_empty() && settings.conditions.is_empty() {
-                    settings.conditions = tenants::conditions(&policies, webhook_type, self.served);
-                }
-                let path = names.into_iter().fold(path.clone(), |path, name| path + "/" + name);
-                let rules = rules::covering(&policies, webhook_type, self.served);
-                if !rules.is_empty() {
-                    hooks.insert(
-                        name.clone(),
-                        Webhook {
-                            name,
-                            path,
-                            rules,
-                            settings: self.excluding(settings),
-                        },
-                    );
+                let hook = self.hook(name, &path, group, webhook_type);
+                if !hook.rules.is_empty() {
+                    hooks.insert(hook.name.clone(), hook);
                 }
             }
         }
         hooks
             .into_values()
-            .chain(self.fallbacks(&failing, refusals, webhook_type))
+            .chain(self.fallbacks(&refused, refusals, webhook_type))
             .map(|hook| self.exclusions.without_filtered_rbac(hook))
             .collect()
+    }
+
+    fn hook(&self, name: String, path: &str, group: Group<'_>, webhook_type: WebhookType) -> Webhook {
+        let Group { mut settings, policies } = group;
+        let mut path = path.to_owned();
+        if policies.iter().all(|policy| policy.id.kind.shares_webhook_path()) {
+            if settings.conditions.is_empty() {
+                settings.conditions = tenants::conditions(&policies, webhook_type, self.served);
+            }
+            // Managed objects are protected wherever they are, and not only where a rule applies.
+            if !self.options.protect_managed_resources {
+                selectors::narrow(&mut settings, &policies, webhook_type, self.served);
+            }
+        } else {
+            let names: BTreeSet<_> = policies.iter().map(|policy| policy.id.name.as_str()).collect();
+            path.extend(names.into_iter().flat_map(|name| ["/", name]));
+        }
+        Webhook {
+            name,
+            path,
+            rules: rules::covering(&policies, webhook_type, self.served),
+            settings: self.excluding(settings),
+        }
     }
 
     /// The webhooks that stand in for refused ones: one for each kind of policy, namespace and failure policy.
@@ -236,6 +233,21 @@ impl Planner<'_> {
     }
 }
 
+/// Adds a policy to the group whose settings it can share, or to a new one. Classic policies can share any timeout.
+fn join<'a>(groups: &mut Vec<Group<'a>>, policy: &'a Policy, settings: WebhookSettings) {
+    let agrees = |group: &&mut Group| policy.id.kind.shares_webhook_path() || group.settings == settings;
+    match groups.iter_mut().find(agrees) {
+        Some(group) => {
+            group.settings.timeout = group.settings.timeout.max(settings.timeout);
+            group.policies.push(policy);
+        }
+        None => groups.push(Group {
+            settings,
+            policies: vec![policy],
+        }),
+    }
+}
+
 /// Keeps a namespaced policy's webhook to its namespace, or a condition that fails could block every other.
 fn confine(settings: &mut WebhookSettings, policy: &Policy) {
     if policy.id.kind.namespaced {
@@ -246,7 +258,7 @@ fn confine(settings: &mut WebhookSettings, policy: &Policy) {
     }
 }
 
-pub(super) fn has_webhook(policy: &Policy, webhook_type: WebhookType) -> bool {
+pub(crate) fn has_webhook(policy: &Policy, webhook_type: WebhookType) -> bool {
     let listed = webhook_type == WebhookType::Mutate && policy.id.kind.always_has_mutating_webhook();
     policy.settings.admission && (listed || policy.rules.iter().any(|rule| webhook_type.runs(rule.action.phase())))
 }

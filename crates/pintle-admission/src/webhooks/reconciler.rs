@@ -9,8 +9,7 @@ use std::sync::Arc;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use futures::FutureExt;
-use futures::future::{OptionFuture, select_all};
-use pintle_api::meta::StrMap;
+use futures::future::OptionFuture;
 use pintle_cluster::{Cluster, Config, Error};
 use pintle_policy::{Id, Policy, PolicySet};
 use pintle_value::json;
@@ -19,6 +18,7 @@ use tokio::time::{Duration, sleep};
 
 use super::dry_run::DryRun;
 use super::exclusions::Exclusions;
+use super::mirror::WebhookMirror;
 use super::planner::{Planner, served};
 use super::refusals::Refusals;
 use super::store::Store;
@@ -46,7 +46,6 @@ pub(crate) struct Reconciler<'a> {
     service: &'a Service,
     role: WebhookRole,
     store: Store,
-    stored_changes: Vec<watch::Receiver<bool>>,
     issuer: Option<Issuer>,
     refusals: Refusals,
     /// The settings under which those policies were refused.
@@ -61,15 +60,15 @@ impl<'a> Reconciler<'a> {
         options: &'a Options,
         service: &'a Service,
         role: WebhookRole,
+        mirror: WebhookMirror,
         issuer: Option<Issuer>,
     ) -> Self {
-        let store = Store::open(cluster.client().unthrottled(), role.webhook_types()).await;
+        let store = Store::open(cluster.client().unthrottled(), mirror).await;
         Self {
             cluster,
             options,
             service,
             role,
-            stored_changes: store.subscribe(),
             store,
             issuer,
             refusals: Refusals::default(),
@@ -80,9 +79,8 @@ impl<'a> Reconciler<'a> {
 
     /// Waits until a stored configuration has changed, or the token has.
     pub(crate) async fn changed(&mut self) {
-        let stored = select_all(self.stored_changes.iter_mut().map(|stored| stored.changed().boxed()));
         tokio::select! {
-            () = stored.then(|_| sleep(REPAIR_DELAY)) => {}
+            () = self.store.changed().then(|()| sleep(REPAIR_DELAY)) => {}
             Some(()) = OptionFuture::from(self.issuer.as_mut().map(Issuer::changed)) => {}
         }
     }
@@ -159,15 +157,11 @@ impl<'a> Reconciler<'a> {
     /// Gives the configurations the certificates and the token alone, for when the rest cannot be written.
     pub(crate) async fn publish(&mut self, authority: &[u8]) -> Result<(), Error> {
         let token = self.token();
-        let none = StrMap::new();
         let options = self.options;
         let endpoint = Endpoint {
-            options,
-            service: &self.service.name,
             authority,
             token: token.as_ref(),
-            labels: &none,
-            annotations: &none,
+            ..Endpoint::new(options, &self.service.name)
         };
         let mut names = Vec::new();
         if options.shadow {
@@ -245,16 +239,18 @@ impl<'a> Reconciler<'a> {
         if retry_refused {
             dry_run.retry(&mut self.refusals).await;
         }
-        match self.write_resources(&policies, &planner, endpoint).await {
+        match self.write_resources(set, &policies, &planner, endpoint).await {
             Err(error) if !error.is_conflict() && dry_run.find_refused(&policies, &mut self.refusals).await? => {
-                self.write_resources(&policies, &planner, endpoint).await
+                self.write_resources(set, &policies, &planner, endpoint).await
             }
             written => written,
         }
     }
 
+    /// Gives webhooks to `policies`, which are those of `set` that the API server does not enforce by itself.
     async fn write_resources(
         &mut self,
+        set: &PolicySet,
         policies: &[Arc<Policy>],
         planner: &Planner<'_>,
         endpoint: &Endpoint<'_>,
@@ -262,7 +258,7 @@ impl<'a> Reconciler<'a> {
         let mut written = Ok(());
         for webhook_type in WebhookType::ALL {
             let hooks = planner.hooks(policies, &self.refusals, webhook_type);
-            let desired = endpoint.configuration(&resource_configuration(webhook_type), webhook_type, &hooks);
+            let desired = endpoint.resource_configuration(webhook_type, hooks, set.policies());
             written = written.and(self.store.apply(webhook_type, desired).await);
         }
         written

@@ -2,46 +2,52 @@
 
 use std::collections::BTreeMap;
 
-use pintle_cluster::{Client, Error, Mirror};
+use pintle_cluster::{Client, Error};
 use pintle_value::Value;
-use tokio::sync::watch;
 
+use super::mirror::{Changes, WebhookMirror};
 use super::webhook::Endpoint;
-use crate::configurations::{Owner, api};
+use crate::configurations::api;
 use crate::route::WebhookType;
 
 pub(super) struct Store {
     client: Client,
-    stored: BTreeMap<WebhookType, Mirror>,
+    mirror: WebhookMirror,
+    changes: Changes,
+    /// Our configurations when [`Store::changed`] last returned.
+    observed: Vec<Value>,
     /// What was last desired under each name, which tells our labels and annotations from others'.
     desired: BTreeMap<String, Value>,
 }
 
 impl Store {
     /// Waits until the stored configurations have been read.
-    pub(super) async fn open(client: Client, webhook_types: &[WebhookType]) -> Self {
-        let mirror = |webhook_type: &WebhookType| {
-            (
-                *webhook_type,
-                Mirror::start(&client, &api(*webhook_type), "", Owner::Engine.query()),
-            )
-        };
-        let stored: BTreeMap<_, _> = webhook_types.iter().map(mirror).collect();
-        futures::future::join_all(stored.values().map(Mirror::synced)).await;
+    pub(super) async fn open(client: Client, mirror: WebhookMirror) -> Self {
+        mirror.synced().await;
         Self {
             client,
-            stored,
+            changes: mirror.subscribe(),
+            observed: mirror.managed(),
+            mirror,
             desired: BTreeMap::new(),
         }
     }
 
-    pub(super) fn subscribe(&self) -> Vec<watch::Receiver<bool>> {
-        self.stored.values().map(Mirror::subscribe).collect()
+    /// Waits until a configuration that carries our label has changed, or has lost it.
+    pub(super) async fn changed(&mut self) {
+        loop {
+            let managed = self.mirror.managed();
+            if managed != self.observed {
+                self.observed = managed;
+                return;
+            }
+            self.changes.changed().await;
+        }
     }
 
     /// As last seen, which may be before our own last write.
     pub(super) fn get(&self, webhook_type: WebhookType, name: &str) -> Option<Value> {
-        self.stored.get(&webhook_type)?.get("", name)
+        self.mirror.get(webhook_type, name)
     }
 
     /// Makes the stored configuration have the desired webhooks, labels and annotations.

@@ -73,16 +73,16 @@ impl<'a> Range<'a> {
 
     /// Holds for a request outside the range, since a webhook is called only if all of its conditions hold.
     fn expression(&self, end: Option<&str>, everywhere: &str) -> String {
-        let mut settings = vec!["!has(request.namespace)".to_owned()];
+        let mut alternatives = vec!["!has(request.namespace)".to_owned()];
         if !self.first.is_empty() {
-            settings.push(format!("request.namespace < {}", json!(self.first)));
+            alternatives.push(format!("request.namespace < {}", json!(self.first)));
         }
-        settings.extend(end.map(|end| format!("request.namespace >= {}", json!(end))));
-        settings.push(everywhere.to_owned());
+        alternatives.extend(end.map(|end| format!("request.namespace >= {}", json!(end))));
+        alternatives.push(everywhere.to_owned());
         for (expression, namespaces) in &self.namespaces {
-            settings.push(format!("request.namespace in {} && ({expression})", json!(namespaces)));
+            alternatives.push(format!("request.namespace in {} && ({expression})", json!(namespaces)));
         }
-        settings.join(" || ")
+        alternatives.join(" || ")
     }
 }
 

@@ -1,43 +1,107 @@
+mod narrowing;
+
 use std::sync::Arc;
 
-use pintle_api::meta::StrMap;
-use pintle_cel::{Activation, Arena, Env, Libraries, Offline, Type};
+use pintle_cel::{Activation, Arena, Env, Libraries, Offline, Program, Slot, Type};
 use pintle_policy::Policy;
 use pintle_policy::matcher::ApiType;
-use pintle_value::{json, yaml};
+use pintle_value::{Value, json, yaml};
 
 use super::dry_run::DryRun;
 use super::exclusions::Exclusions;
-use super::planner::Planner;
+use super::planner::{NAMESPACE_NAME, Planner};
 use super::refusals::{Fallback, Refusals};
 use super::tenants;
 use super::webhook::{Endpoint, Webhook};
+use crate::callers::{Token, plain_path};
 use crate::configurations::api;
 use crate::options::Options;
 use crate::route::WebhookType;
 
-fn served() -> Vec<ApiType> {
-    let pods = ApiType::new("v1", "Pod", "pods", true);
-    vec![
-        pods.with_subresource("exec"),
-        pods.with_subresource("ephemeralcontainers"),
-        pods,
-        ApiType::new("v1", "Namespace", "namespaces", false),
-        ApiType::new("v1", "Secret", "secrets", true),
-        ApiType::new("apps/v1", "Deployment", "deployments", true),
-    ]
+/// A leader in a small cluster with no exclusions.
+pub(crate) struct Fixture {
+    options: Options,
+    exclusions: Exclusions,
+    served: Vec<ApiType>,
 }
 
-fn endpoint(options: &Options) -> Endpoint<'_> {
-    static NONE: StrMap = StrMap::new();
-    Endpoint {
-        options,
-        service: "svc",
-        authority: &[],
-        token: None,
-        labels: &NONE,
-        annotations: &NONE,
+impl Fixture {
+    pub(crate) fn new(options: Options) -> Self {
+        let pods = ApiType::new("v1", "Pod", "pods", true);
+        let served = vec![
+            pods.with_subresource("exec"),
+            pods.with_subresource("ephemeralcontainers"),
+            pods,
+            ApiType::new("v1", "Namespace", "namespaces", false),
+            ApiType::new("v1", "Secret", "secrets", true),
+            ApiType::new("apps/v1", "Deployment", "deployments", true),
+        ];
+        Self {
+            options,
+            exclusions: Exclusions::default(),
+            served,
+        }
     }
+
+    fn planner(&self) -> Planner<'_> {
+        Planner {
+            options: &self.options,
+            exclusions: &self.exclusions,
+            served: &self.served,
+        }
+    }
+
+    fn endpoint<'a>(&'a self, token: Option<&'a Token>) -> Endpoint<'a> {
+        Endpoint {
+            token,
+            ..Endpoint::new(&self.options, "svc")
+        }
+    }
+
+    /// The resource configuration that it writes.
+    pub(crate) fn configuration(
+        &self,
+        webhook_type: WebhookType,
+        policies: &[Arc<Policy>],
+        token: Option<&Token>,
+    ) -> Value {
+        let hooks = self.planner().hooks(policies, &Refusals::default(), webhook_type);
+        self.endpoint(token)
+            .resource_configuration(webhook_type, hooks, policies)
+    }
+}
+
+/// A webhook's match conditions, if they read nothing but `request`.
+struct RequestConditions(Vec<(Slot, Program)>);
+
+impl RequestConditions {
+    fn new(conditions: &[Value]) -> Self {
+        let compile = |condition: &Value| {
+            let mut env = Env::new(Libraries::KUBERNETES);
+            let slot = env.declare("request", Type::admission_request());
+            (slot, env.compile(condition["expression"].text()).unwrap())
+        };
+        Self(conditions.iter().map(compile).collect())
+    }
+
+    fn hold(&self, request: &Value) -> bool {
+        self.0.iter().all(|(slot, program)| {
+            let arena = Arena::new();
+            let mut activation = Activation::new(&arena, &Offline);
+            activation.bind(*slot, request);
+            activation.eval_bool(program).unwrap()
+        })
+    }
+}
+
+/// A document with a classic policy that denies what its one rule applies to.
+fn classic(kind: &str, metadata: &str, applies_to: &str) -> String {
+    let spec = format!("{{background: false, rules: [{{name: r, {applies_to}, validate: {{deny: {{}}}}}}]}}");
+    format!("---\n{{apiVersion: kyverno.io/v1, kind: {kind}, metadata: {{{metadata}}}, spec: {spec}}}\n")
+}
+
+fn matching(kinds: &str) -> String {
+    format!("match: {{any: [{{resources: {{kinds: [{kinds}]}}}}]}}")
 }
 
 /// One line for each webhook that the policies in `documents` get, and one for each of its rules.
@@ -65,18 +129,11 @@ fn plan_with(documents: &str, options: &Options, fallback: Option<Fallback>) -> 
             refusals.insert(policy, fallback, "");
         }
     }
-    let exclusions = Exclusions::default();
-    let served = served();
-    let planner = Planner {
-        options,
-        exclusions: &exclusions,
-        served: &served,
-    };
-    let endpoint = endpoint(options);
+    let fixture = Fixture::new(options.clone());
     let mut lines = Vec::new();
     for webhook_type in WebhookType::ALL {
-        let hooks = planner.hooks(&policies, &refusals, webhook_type);
-        for hook in endpoint.configuration("", webhook_type, &hooks)["webhooks"].items() {
+        let hooks = fixture.planner().hooks(&policies, &refusals, webhook_type);
+        for hook in fixture.endpoint(None).configuration("", webhook_type, &hooks)["webhooks"].items() {
             let path = hook["clientConfig"]["service"]["path"].text();
             let selector = &hook["namespaceSelector"];
             let conditions: Vec<_> = hook["matchConditions"]
@@ -148,14 +205,8 @@ fn refused_policies_get_webhooks_with_nothing_but_served_kinds() {
 
 #[test]
 fn a_shared_webhook_is_called_for_a_tenants_kinds_in_its_namespace_alone() {
-    let policy = |kind: &str, namespace: &str, matched: &str| {
-        let rule =
-            format!("{{name: r, match: {{any: [{{resources: {{kinds: [{matched}]}}}}]}}, validate: {{deny: {{}}}}}}");
-        let metadata = format!("{{name: p, namespace: '{namespace}'}}");
-        format!(
-            "---\n{{apiVersion: kyverno.io/v1, kind: {kind}, metadata: {metadata}, spec: {{background: false, rules: [{rule}]}}}}\n"
-        )
-    };
+    let policy =
+        |kind, namespace: &str, kinds| classic(kind, &format!("name: p, namespace: '{namespace}'"), &matching(kinds));
     let mut documents = policy("ClusterPolicy", "", "Deployment") + &policy("Policy", "all", "'*'");
     documents += &policy("Policy", "shell", "Pod/exec");
     documents.extend((0..1500).map(|index| policy("Policy", &format!("tenant-{index:060}"), "Secret")));
@@ -163,16 +214,11 @@ fn a_shared_webhook_is_called_for_a_tenants_kinds_in_its_namespace_alone() {
     let conditions = tenants::conditions(
         &Vec::from_iter(policies.iter().map(Arc::as_ref)),
         WebhookType::Validate,
-        &served(),
+        &Fixture::new(Options::example()).served,
     );
     assert_eq!(conditions.len(), 3);
 
-    let mut env = Env::new(Libraries::KUBERNETES);
-    let slot = env.declare("request", Type::admission_request());
-    let programs: Vec<_> = conditions
-        .iter()
-        .map(|it| env.compile(it["expression"].text()).unwrap())
-        .collect();
+    let conditions = RequestConditions::new(&conditions);
     let is_called = |namespace: &str, group: &str, resource: &str| {
         let (resource, subresource) = resource.split_once('/').unwrap_or((resource, ""));
         let mut request =
@@ -180,10 +226,7 @@ fn a_shared_webhook_is_called_for_a_tenants_kinds_in_its_namespace_alone() {
         if !subresource.is_empty() {
             request.set(&["subResource"], subresource);
         }
-        let arena = Arena::new();
-        let mut activation = Activation::new(&arena, &Offline);
-        activation.bind(slot, &request);
-        programs.iter().all(|program| activation.eval_bool(program).unwrap())
+        conditions.hold(&request)
     };
     for (namespace, expected) in [
         ("all", [true, true, false]),
@@ -201,6 +244,38 @@ fn a_shared_webhook_is_called_for_a_tenants_kinds_in_its_namespace_alone() {
             "{namespace}"
         );
     }
+}
+
+#[test]
+fn a_shared_path_lists_the_fewer_policies_and_only_beside_a_token() {
+    let fixture = Fixture::new(Options::example());
+    let token = Token::generate();
+    let configuration = |failing: usize, ignoring: usize, token| {
+        let policy = |index| classic("ClusterPolicy", &format!("name: p{index}"), &matching("Secret"));
+        let failing: String = (0..failing).map(policy).collect();
+        let ignoring: String = (10_000..10_000 + ignoring).map(policy).collect();
+        let documents = failing + &ignoring.replace("spec: {", "spec: {failurePolicy: Ignore, ");
+        fixture.configuration(WebhookType::Validate, &compile(&documents), token)
+    };
+    let paths = |configuration: &Value| {
+        let shorten =
+            |path: String| Vec::from_iter(path.split('/').map(|it| if it.len() == 16 { "#" } else { it })).join("/");
+        Vec::from_iter(configuration["webhooks"].items().iter().map(plain_path).map(shorten)).join(" ")
+    };
+    let plain = "/validate/fail /validate/ignore";
+    for (failing, ignoring, expected) in [
+        (3, 0, "/validate/fail/all"),
+        (0, 3, "/validate/ignore/all"),
+        (3, 1, "/validate/fail/except/# /validate/ignore/only/#"),
+        (1, 1, "/validate/fail/only/# /validate/ignore/only/#"),
+        (1001, 1001, plain),
+    ] {
+        assert_eq!(paths(&configuration(failing, ignoring, Some(&token))), expected);
+    }
+    assert_eq!(paths(&configuration(3, 1, None)), plain);
+    let listing = configuration(3, 1, Some(&token));
+    assert_eq!(fixture.endpoint(Some(&token)).with_credentials(&listing), listing);
+    assert_eq!(paths(&fixture.endpoint(None).with_credentials(&listing)), plain);
 }
 
 /// Refuses the configurations that cover Secrets, as a cluster's own admission webhook might.
@@ -227,13 +302,7 @@ impl pintle_memory_server::ControlPlane for RefusesSecrets {
 #[tokio::test(start_paused = true)]
 async fn a_policy_is_isolated_whatever_the_code_and_fails_closed_where_it_can() {
     use pintle_memory_server::{Connection, Server, Setup};
-    let policy = |name: &str, kinds: &str| {
-        let rule =
-            format!("{{name: r, match: {{any: [{{resources: {{kinds: [{kinds}]}}}}]}}, validate: {{deny: {{}}}}}}");
-        format!(
-            "---\n{{apiVersion: kyverno.io/v1, kind: ClusterPolicy, metadata: {{name: {name}}}, spec: {{background: false, rules: [{rule}]}}}}\n"
-        )
-    };
+    let policy = |name, kinds| classic("ClusterPolicy", &format!("name: {name}"), &matching(kinds));
     let policies = compile(
         &[
             policy("fine", "Deployment"),
@@ -242,15 +311,8 @@ async fn a_policy_is_isolated_whatever_the_code_and_fails_closed_where_it_can() 
         ]
         .concat(),
     );
-    let options = &Options::example();
-    let exclusions = Exclusions::default();
-    let served = served();
-    let planner = Planner {
-        options,
-        exclusions: &exclusions,
-        served: &served,
-    };
-    let endpoint = endpoint(options);
+    let fixture = Fixture::new(Options::example());
+    let planner = fixture.planner();
     for code in [403, 429, 500] {
         let server = Server::new(Setup {
             clock: Box::new(jiff::Timestamp::now),
@@ -265,7 +327,7 @@ async fn a_policy_is_isolated_whatever_the_code_and_fails_closed_where_it_can() 
         let dry_run = DryRun {
             client,
             planner: &planner,
-            endpoint: &endpoint,
+            endpoint: &fixture.endpoint(None),
         };
         assert_eq!(dry_run.find_refused(&policies, &mut refusals).await, Ok(true));
         let faults: Vec<_> = refusals

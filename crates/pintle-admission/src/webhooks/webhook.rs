@@ -1,17 +1,19 @@
 //! Webhook configurations, and their form on the API server.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use base64::Engine;
 use pintle_api::meta::{LabelSelector, StrMap};
-use pintle_policy::FailurePolicy;
+use pintle_policy::{FailurePolicy, Policy};
 use pintle_value::{Str, Value, json};
 use serde::Serialize;
 
+use super::members::{Members, PATHS_ANNOTATION};
 use crate::callers::{Token, path_to};
-use crate::configurations::{MANAGED_BY, Owner};
+use crate::configurations::{MANAGED_BY, Owner, resource_configuration};
 use crate::options::Options;
-use crate::route::WebhookType;
+use crate::route::{WebhookType, without_members};
 
 /// Kubernetes' `RuleWithOperations`, with every list sorted.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -120,7 +122,43 @@ pub(super) struct Endpoint<'a> {
     pub(super) annotations: &'a StrMap,
 }
 
-impl Endpoint<'_> {
+impl<'a> Endpoint<'a> {
+    /// Without certificates, token, labels or annotations.
+    pub(super) fn new(options: &'a Options, service: &'a str) -> Self {
+        static NONE: StrMap = StrMap::new();
+        Self {
+            options,
+            service,
+            authority: &[],
+            token: None,
+            labels: &NONE,
+            annotations: &NONE,
+        }
+    }
+
+    /// The configuration for users' resources, in which each shared webhook says which of `policies` it runs.
+    pub(super) fn resource_configuration(
+        &self,
+        webhook_type: WebhookType,
+        mut hooks: Vec<Webhook>,
+        policies: &[Arc<Policy>],
+    ) -> Value {
+        let mut shared_paths = Vec::new();
+        for hook in &mut hooks {
+            if let Some(members) = Members::of(&hook.path, policies, self.options) {
+                let path = format!("{}{members}", hook.path);
+                // Without a token, the call may reach a Pod that knows only Kyverno's paths.
+                if self.token.is_some() {
+                    hook.path.clone_from(&path);
+                }
+                shared_paths.push(path);
+            }
+        }
+        let mut configuration = self.configuration(&resource_configuration(webhook_type), webhook_type, &hooks);
+        configuration.set(&["metadata", "annotations", PATHS_ANNOTATION], shared_paths.join(" "));
+        configuration
+    }
+
     /// A configuration with every default filled in, so that it equals the stored one if nothing differs.
     pub(super) fn configuration(&self, name: &str, webhook_type: WebhookType, hooks: &[Webhook]) -> Value {
         let mut configuration = json!({
@@ -136,14 +174,19 @@ impl Endpoint<'_> {
         configuration
     }
 
-    /// A stored configuration with our certificates and token, and otherwise as it is.
+    /// A stored configuration with our certificates and token. Its paths lose their lists of members where an older Pod
+    /// may be called, or where the user keeps the webhooks. The rest stays as it is.
     pub(super) fn with_credentials(&self, stored: &Value) -> Value {
         let services = [self.service.to_owned()];
         let webhooks = stored["webhooks"].items().iter().map(|stored| {
             let mut webhook = stored.clone();
             webhook.set(&["clientConfig", "caBundle"], self.bundle());
             if let Some(path) = path_to(stored, self.options, &services) {
-                let renewed = Token::put(self.token, path);
+                let mut route = Token::put(None, path);
+                if self.token.is_none() || !self.options.auto_update_webhooks {
+                    route = without_members(&route);
+                }
+                let renewed = Token::put(self.token, &route);
                 match stored["clientConfig"]["url"]
                     .as_str()
                     .and_then(|url| url.strip_suffix(path))

@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use anyhow::Context as _;
 use futures::future::OptionFuture;
-use pintle_admission::{Certificates, ClientAuthorities, Registrar, Report, Shutdown, WebhookRole, Webhooks};
+use pintle_admission::{
+    Certificates, ClientAuthorities, Registrar, Report, Shutdown, WebhookMirror, WebhookRole, Webhooks,
+};
 use pintle_background::{Context, Handover, publisher, run_background, run_cleanup};
 use pintle_cluster::otlp::Tracer;
 use pintle_cluster::{Client, Cluster, lease};
@@ -42,6 +44,7 @@ pub(super) async fn start(
     let client_authorities = client_authorities.transpose()?;
     let reporter = roles.start_reports().await?;
     let mut certificates: Vec<Arc<Certificates>> = Vec::new();
+    let mut mirror = None;
     for (role, webhook_role) in [
         (Role::Admission, WebhookRole::Admission),
         (Role::Cleanup, WebhookRole::Cleanup),
@@ -58,7 +61,15 @@ pub(super) async fn start(
         let renews = shared.is_none();
         let own = shared.unwrap_or_else(|| Certificates::start(&cluster, options.clone(), flags.service(role)).into());
         certificates.push(own.clone());
-        let registrar = Registrar::new(cluster.clone(), options.clone(), webhook_role, own, renews);
+        let mirror = mirror.get_or_insert_with(|| WebhookMirror::start(cluster.client(), webhook_role));
+        let registrar = Registrar::new(
+            cluster.clone(),
+            options.clone(),
+            webhook_role,
+            mirror.clone(),
+            own,
+            renews,
+        );
         let context = Context::new(cluster.clone(), flags.background(), publisher(cluster.clone(), None));
         roles.lead(role, &cluster, move |term| {
             let registrar = registrar.clone();
@@ -69,7 +80,7 @@ pub(super) async fn start(
     }
     let handover = Handover::default();
     roles.background(&handover, reporter.clone()).await?;
-    if !certificates.is_empty() {
+    if let Some(mirror) = mirror {
         let mut record = None;
         if flags.runs(Role::Admission) && !flags.shadow {
             record = Some(background::record(cluster, flags.background(), handover));
@@ -79,11 +90,7 @@ pub(super) async fn start(
             cluster: cluster.clone(),
             options,
             certificates,
-            role: if flags.runs(Role::Admission) {
-                WebhookRole::Admission
-            } else {
-                WebhookRole::Cleanup
-            },
+            mirror,
             client_authorities,
             report: reporter.map(|reporter| -> Report {
                 Box::new(move |request, rules, outcomes| reporter.admitted(request, rules, outcomes))

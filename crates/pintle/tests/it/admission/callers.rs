@@ -16,7 +16,7 @@ use super::{
 const PODS: &str = "/api/v1/namespaces/kyverno/pods";
 const UNAUTHENTICATED_REQUESTS: &str = "kyverno_unauthenticated_requests_total";
 
-fn resource_webhooks() -> String {
+pub(super) fn resource_webhooks() -> String {
     format!("{WEBHOOKS}/kyverno-resource-validating-webhook-cfg")
 }
 
@@ -39,7 +39,7 @@ fn status(sandbox: &Sandbox, replica: &Replica, path: &str) -> Result<u16> {
 }
 
 /// Runs `change` while requests go through the API server, none of which may fail or slip through.
-fn under_load(sandbox: &Sandbox, change: impl FnOnce() -> Result<()>) -> Result<()> {
+pub(super) fn under_load(sandbox: &Sandbox, change: impl FnOnce() -> Result<()>) -> Result<()> {
     let done = AtomicBool::new(false);
     thread::scope(|scope| {
         scope.spawn(|| {

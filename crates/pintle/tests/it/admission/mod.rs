@@ -3,6 +3,7 @@
 mod availability;
 mod callers;
 mod clients;
+mod edits;
 mod faults;
 mod memory;
 mod native;
