@@ -3,6 +3,10 @@
 //! Every replica runs [`Webhooks`], which answers reviews from the policies in memory. The replica that holds the
 //! Lease also runs [`Registrar::lead`], which issues certificates, registers the webhooks and writes status.
 //!
+//! A review goes from the socket in `server` to `endpoints`, which authenticates and parses it. From there `checks`
+//! answers for Pintle's own kinds and labels, and `resources` for all else, by calling [`pintle_engine::admit`].
+//! `answer` encodes the response. [`Webhooks`] is in `endpoints`; the module `webhooks` does registration.
+//!
 //! It guarantees that a call is authenticated before it is read, that a request which could not be checked is never
 //! answered as allowed, and that a policy is Ready only once its webhook is stored. It assumes that whoever may read
 //! webhook configurations may call the webhooks, and that whoever may write them is an administrator.

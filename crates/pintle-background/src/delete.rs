@@ -1,4 +1,4 @@
-//! The one place that deletes.
+//! The one place that deletes users' objects.
 //!
 //! A user's object is deleted only with a [`Proof`]. A proof is made of [`Direct`] values, and only this module can
 //! make those: by reading from the API server, or by evaluating such reads where no cache can be reached. The deletion
@@ -20,6 +20,10 @@
 //!
 //! - `events::pending` and `events::request_watch`: an UpdateRequest that has no work left.
 //! - `sync::ledger` and `table`: a ConfigMap of theirs that is no longer needed.
+//!
+//! Other crates delete what Pintle or Kyverno made for itself, also without a proof or a check of the pause:
+//! `pintle-admission` in `leftovers` (webhook configurations) and `delegation` (native admission policies and their
+//! bindings), and `pintle-reports` in `writer` and `scan::leftovers` (reports).
 
 use std::ops::Deref;
 

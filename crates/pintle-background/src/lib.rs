@@ -2,7 +2,7 @@
 //!
 //! # Invariants
 //!
-//! 1. **Only `delete` deletes**, and only with a proof, which only direct reads of the API server can construct.
+//! 1. **Only `delete` deletes a user's object**, and only with a proof, which takes direct reads of the API server.
 //! 2. **Sync is level-triggered.** The reconciler in `sync` is keyed by policy and trigger name, and is not told why it
 //!    runs. One pure function decides about each object. Caches only save calls.
 //! 3. **A policy deletes only what it owns**: an object whose UID is in its ledger, or whose signed origin shows that

@@ -272,6 +272,7 @@ impl Endpoints {
         Err(CallError::Path)
     }
 
+    /// Answers a call that has no verdict with an HTTP error. A policy's denial is a 200 from `review` instead.
     fn refuse(&self, error: &CallError) -> Reply {
         let metrics = self.cluster.metrics();
         match error {
