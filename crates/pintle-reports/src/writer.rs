@@ -40,7 +40,7 @@ pub(crate) struct Writer {
 impl Writer {
     pub(crate) fn new(client: &Client, format: Format, metrics: &Metrics) -> Self {
         Self {
-            client: client.clone(),
+            client: client.with_metadata_answers(),
             format,
             metrics: metrics.clone(),
             slots: Arc::new(Semaphore::new(CONCURRENCY)),
@@ -97,8 +97,14 @@ impl Writer {
         };
         let (verb, written) = match report::revise(stored.as_ref(), scope, results, self.format, Timestamp::now()) {
             Write::Nothing => return Ok(stored),
-            Write::Create(report) => ("create", Some(self.client.create(&api, &report).await?)),
-            Write::Replace(report) => ("update", Some(self.client.replace(&api, &report).await?)),
+            Write::Create(report) => {
+                let answer = self.client.create(&api, &report).await?;
+                ("create", Some(as_stored(report, &answer)))
+            }
+            Write::Replace(report) => {
+                let answer = self.client.replace(&api, &report).await?;
+                ("update", Some(as_stored(report, &answer)))
+            }
             Write::Delete => {
                 let deletion = Deletion {
                     resource_version: stored.map(|stored| stored.resource_version().into()),
@@ -111,6 +117,12 @@ impl Writer {
         self.metrics.add(&WRITES, &[("operation", verb)], 1);
         Ok(written)
     }
+}
+
+/// The report that was sent, with the metadata that the API server gave it. The answer holds nothing else.
+fn as_stored(mut sent: Value, answer: &Value) -> Value {
+    sent.set(&["metadata"], &answer["metadata"]);
+    sent
 }
 
 pub(crate) fn count(results: &Results) -> usize {

@@ -47,6 +47,8 @@ pub struct Client {
     throttle: Option<Arc<Throttle>>,
     metrics: Metrics,
     dry_run: bool,
+    /// The form in which creates and replaces are answered.
+    write_answers: Form,
     paging: paging::Paging,
 }
 
@@ -67,6 +69,7 @@ impl Client {
             throttle: None,
             metrics: Metrics::DISABLED,
             dry_run: false,
+            write_answers: Form::Whole,
             paging: <_>::default(),
         }
     }
@@ -93,6 +96,16 @@ impl Client {
     pub fn dry_run(&self, dry_run: bool) -> Self {
         Self {
             dry_run,
+            ..self.clone()
+        }
+    }
+
+    /// The same client, whose creates and replaces are answered with only the object's `metadata`. That spares the API
+    /// server the encoding of a large object. It is of no use for a review, whose result is in its `status`.
+    #[must_use]
+    pub fn with_metadata_answers(&self) -> Self {
+        Self {
+            write_answers: Form::Metadata,
             ..self.clone()
         }
     }
@@ -297,6 +310,9 @@ impl Client {
     async fn fetch(&self, mut call: Call) -> Result<Value, Error> {
         if self.dry_run && call.body.is_some() {
             call.path = call.path.with("dryRun", "All");
+        }
+        if matches!(call.verb, Verb::Create | Verb::Update) {
+            call.form = self.write_answers;
         }
         self.with_retries(|| self.transport.send(&call)).await
     }
