@@ -26,6 +26,8 @@ struct IndexEntry {
     version: u64,
     /// Whether the watch has shown the report, and so will tell of its deletion.
     watched: bool,
+    /// Whether the report's object was seen to be deleted after this version of the report.
+    is_object_deleted: bool,
     /// Sorted.
     keys: Arc<[Key]>,
     digests: Box<[u64]>,
@@ -61,9 +63,7 @@ impl ReportIndex {
             return;
         }
         let results = result::stored(report);
-        let keys: Arc<[Key]> = results.keys().cloned().collect();
-        let keys = self.key_lists.get(&keys).cloned().unwrap_or(keys);
-        self.key_lists.insert(Arc::clone(&keys));
+        let keys = self.intern(results.keys().cloned().collect());
         let digests = results.values().map(|results| digest(results)).collect();
         let watched = self.reports.get(&scope.uid).is_some_and(|entry| entry.watched);
         self.remove(&scope.uid);
@@ -71,11 +71,29 @@ impl ReportIndex {
             scope,
             version,
             watched,
+            is_object_deleted: false,
             keys,
             digests,
         };
         self.memory.resize(self.memory.bytes() + entry.bytes());
         self.reports.insert(entry.scope.uid.clone(), entry);
+    }
+
+    /// Gives the one shared copy of a list of keys.
+    fn intern(&mut self, keys: Arc<[Key]>) -> Arc<[Key]> {
+        if let Some(shared) = self.key_lists.get(&keys) {
+            return Arc::clone(shared);
+        }
+        self.memory.resize(self.memory.bytes() + size_of_val(&*keys));
+        self.key_lists.insert(Arc::clone(&keys));
+        keys
+    }
+
+    /// Frees the lists of keys that no report has any more.
+    pub(super) fn free_unused_keys(&mut self) {
+        let unused = self.key_lists.extract_if(|keys| Arc::strong_count(keys) == 1);
+        let freed: usize = unused.map(|keys| size_of_val(&*keys)).sum();
+        self.memory.resize(self.memory.bytes() - freed);
     }
 
     pub(super) fn insert_watched(&mut self, report: &Value) {
@@ -85,9 +103,21 @@ impl ReportIndex {
         }
     }
 
+    /// The garbage collector will delete this object's report, and we must not try to restore it. That would cost a read for
+    /// each deleted object, or a pass over the whole type when many go at once.
+    pub(super) fn mark_object_deleted(&mut self, uid: &str) {
+        if let Some(entry) = self.reports.get_mut(uid) {
+            entry.is_object_deleted = true;
+        }
+    }
+
+    /// Gives the report's object, unless that is known to be deleted.
     pub(super) fn remove(&mut self, uid: &str) -> Option<Scope> {
         let entry = self.reports.remove(uid)?;
         self.memory.resize(self.memory.bytes() - entry.bytes());
+        if entry.is_object_deleted {
+            return None;
+        }
         Some(entry.scope)
     }
 
@@ -128,14 +158,19 @@ impl ReportIndex {
         stale.map(|key| (key.clone(), Vec::new())).collect()
     }
 
-    /// The objects whose reports have stale results.
-    pub(super) fn stale(&mut self, is_stale: impl Fn(&Key, &Scope) -> bool) -> Vec<Scope> {
-        self.key_lists.retain(|keys| Arc::strong_count(keys) > 1);
-        let stale = self
-            .reports
-            .values()
-            .filter(|entry| entry.keys.iter().any(|key| is_stale(key, &entry.scope)));
-        stale.map(|entry| entry.scope.clone()).collect()
+    /// The objects whose reports have stale results. `is_stale` must look only at the type of the scope, because it is
+    /// asked once for all reports that have the same type and keys.
+    pub(super) fn stale(&self, is_stale: impl Fn(&Key, &Scope) -> bool) -> Vec<Scope> {
+        let mut answers = HashMap::new();
+        let mut stale = Vec::new();
+        for IndexEntry { scope, keys, .. } in self.reports.values() {
+            let group = (Arc::as_ptr(keys), &scope.api_version, &scope.kind);
+            let has_stale_results = || keys.iter().any(|key| is_stale(key, scope));
+            if *answers.entry(group).or_insert_with(has_stale_results) {
+                stale.push(scope.clone());
+            }
+        }
+        stale
     }
 }
 
@@ -149,6 +184,8 @@ fn digest(results: &[Value]) -> u64 {
 
 #[cfg(test)]
 mod tests {
+    use std::cell::Cell;
+
     use pintle_value::json;
 
     use super::*;
@@ -168,8 +205,44 @@ mod tests {
         index.insert(&report("9", "fail"));
         let differing = |status| index.differing("1", &result::stored(&report("11", status))).len();
         assert_eq!([differing("pass"), differing("fail")], [0, 1]);
-        assert_eq!(index.memory.bytes(), ENTRY_BYTES + 8);
+        assert_eq!(index.memory.bytes(), ENTRY_BYTES + 8 + size_of::<Key>());
         index.remove("1");
+        index.free_unused_keys();
         assert_eq!(index.memory.bytes(), 0);
+    }
+
+    #[test]
+    fn the_report_of_a_deleted_object_is_cleaned_but_not_restored() {
+        let mut index = ReportIndex::new(&Required::default());
+        index.insert(&report("10", "pass"));
+        assert!(index.remove("1").is_some());
+        index.insert(&report("11", "pass"));
+        index.mark_object_deleted("1");
+        assert_eq!(index.stale(|_, _| true).len(), 1);
+        assert_eq!(index.remove("1"), None);
+        assert!(!index.has("1"));
+    }
+
+    #[test]
+    fn staleness_is_worked_out_once_for_each_type_and_list_of_keys() {
+        let mut index = ReportIndex::new(&Required::default());
+        let groups = [("Pod", "kept"), ("Pod", "gone"), ("Secret", "gone")];
+        for (number, (kind, policy)) in groups.iter().cycle().take(30).enumerate() {
+            let uid = number.to_string();
+            index.insert(&json!({
+                "metadata": {"name": uid},
+                "scope": {"apiVersion": "v1", "kind": kind, "name": policy, "uid": uid},
+                "results": [{"policy": policy}],
+            }));
+        }
+        let gone = result::stored(&json!({"results": [{"policy": "gone"}]}));
+        let questions = Cell::new(0);
+        let stale = index.stale(|key, scope| {
+            questions.set(questions.get() + 1);
+            scope.kind == "Pod" && gone.contains_key(key)
+        });
+        assert_eq!(questions.get(), groups.len());
+        assert_eq!(stale.len(), 10);
+        assert!(stale.iter().all(|scope| scope.kind == "Pod" && scope.name == "gone"));
     }
 }

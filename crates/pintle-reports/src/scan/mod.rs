@@ -1,4 +1,4 @@
-//! The leader's work: keeping reports true as objects, policies, exceptions and namespaces change.
+//! The leader's work: keeping reports up to date as objects, policies, exceptions and namespaces change.
 //!
 //! 1. The stored reports are listed and watched, into an [index](index::ReportIndex). Nothing is scanned before that
 //!    list has ended, so an unchanged report is never written again.
@@ -43,10 +43,10 @@ const STALE_CHECK_PERIOD: Duration = Duration::from_secs(30);
 /// Scans until `term` is cancelled. `cluster` is the reports role's.
 pub async fn run(cluster: Cluster, options: Options, term: CancellationToken) {
     let scanner = Scanner::new(cluster, options, term.clone());
-    let (notices, inbox) = mpsc::channel(256);
+    let (scan_events, inbox) = mpsc::channel(256);
     let replanned = Notify::new();
     let work = async {
-        let report_watches = [true, false].map(|namespaced| watch_reports(&scanner, namespaced, notices.clone()));
+        let report_watches = [true, false].map(|namespaced| watch_reports(&scanner, namespaced, scan_events.clone()));
         tokio::join!(
             futures::future::join_all(report_watches),
             coordinate(&scanner, inbox, &replanned),
@@ -65,7 +65,7 @@ enum ScanEvent {
     ReportDeleted(Scope),
 }
 
-async fn watch_reports(scanner: &Scanner, namespaced: bool, notices: mpsc::Sender<ScanEvent>) {
+async fn watch_reports(scanner: &Scanner, namespaced: bool, scan_events: mpsc::Sender<ScanEvent>) {
     let api = scanner.options.format.api(namespaced);
     let mut events = watch(
         scanner.cluster.client(),
@@ -81,7 +81,7 @@ async fn watch_reports(scanner: &Scanner, namespaced: bool, notices: mpsc::Sende
             Event::Deleted(report) => gone.push(Str::from(report.name())),
             Event::Synced => {
                 relisted = true;
-                let _ = notices.send(ScanEvent::Listed { namespaced }).await;
+                let _ = scan_events.send(ScanEvent::Listed { namespaced }).await;
             }
             Event::Current(version) if std::mem::take(&mut relisted) => {
                 gone = scanner.index.lock().never_watched(namespaced, version);
@@ -92,7 +92,7 @@ async fn watch_reports(scanner: &Scanner, namespaced: bool, notices: mpsc::Sende
         for uid in gone {
             let scope = scanner.index.lock().remove(&uid);
             if let Some(scope) = scope {
-                let _ = notices.send(ScanEvent::ReportDeleted(scope)).await;
+                let _ = scan_events.send(ScanEvent::ReportDeleted(scope)).await;
             }
         }
     }

@@ -140,6 +140,7 @@ impl Scanner {
     /// Removes the results of rules that are gone from every report.
     pub(super) async fn remove_stale_results(self: &Arc<Self>) {
         let plan = Arc::clone(&self.plan.read());
+        self.index.lock().free_unused_keys();
         let stale = self.index.lock().stale(|key, scope| plan.is_stale(key, scope));
         for scope in stale {
             self.write(scope, Results::new()).await;

@@ -137,7 +137,7 @@ impl Scan {
         for event in events {
             match event {
                 watch::Event::Applied(object) => work.push((self.rules_for(&object), object)),
-                watch::Event::Deleted(object) => drop(self.contents.remove(&digest(object.uid()))),
+                watch::Event::Deleted(object) => self.handle_deletion(object.uid()),
                 watch::Event::Synced => {
                     self.is_listed = true;
                     self.is_failing = false;
@@ -150,6 +150,11 @@ impl Scan {
             }
         }
         self.scan(work).await;
+    }
+
+    fn handle_deletion(&mut self, uid: &str) {
+        self.contents.remove(&digest(uid));
+        self.scanner.index.lock().mark_object_deleted(uid);
     }
 
     fn rules_for(&mut self, object: &Value) -> Arc<[Entry]> {
