@@ -9,6 +9,7 @@ use pintle_value::json;
 
 use super::Settings;
 use super::cluster::{wait_for_reports, wait_until_scanning};
+use super::metrics::sum;
 use super::server::{create, idle_memory, in_parallel};
 use crate::bench::table::{Column, PEAK, Table, with_commas};
 use crate::bench::workload::{DRY_CREATE, PodFactory};
@@ -94,12 +95,8 @@ pub(super) fn scan(settings: &Settings) -> Result<Table> {
 
 /// How many results the replica's scans have had.
 fn scanned(metrics: &str) -> usize {
-    let series = metrics
-        .lines()
-        .filter(|line| line.starts_with("kyverno_policy_results_total") && line.contains("background_scan"));
-    series
-        .filter_map(|line| line.rsplit(' ').next()?.parse::<usize>().ok())
-        .sum()
+    let cause = ("rule_execution_cause", "background_scan");
+    sum(metrics, "kyverno_policy_results_total", cause)
 }
 
 pub(super) fn targets(settings: &Settings) -> Result<Table> {

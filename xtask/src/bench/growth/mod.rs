@@ -4,7 +4,9 @@ pub(super) mod apply;
 pub(super) mod cluster;
 mod copies;
 mod exceptions;
+mod large;
 mod memory;
+mod metrics;
 mod objects;
 mod policies;
 mod reload;
@@ -65,6 +67,8 @@ pub(super) enum Case {
     Targets,
     /// Peak memory of 60 requests at once that each list 6,000 Pods
     Lists,
+    /// 50,000 Pods, 5,000 Namespaces with copies and 200 policies, through a restart and a failover
+    Large,
 }
 
 pub(super) struct Settings<'a> {
@@ -86,6 +90,7 @@ impl Case {
     pub(super) fn check(self, table: &Table) -> Result<()> {
         match self {
             Self::Scan | Self::Targets | Self::Lists => memory::check(table),
+            Self::Large => large::check(table),
             _ => Ok(()),
         }
     }
@@ -105,6 +110,7 @@ impl Case {
             Self::Scan => memory::scan(settings),
             Self::Targets => memory::targets(settings),
             Self::Lists => memory::lists(settings),
+            Self::Large => large::run(settings),
         }
         .with_context(|| format!("cannot measure {self:?}"))
     }
