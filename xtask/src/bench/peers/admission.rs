@@ -13,7 +13,7 @@ use crate::bench::load::{MANY_CLIENTS, Requests};
 use crate::bench::table::{CPU, Column, Figures, MEMORY, PEAK, Table, figure, medians, with_commas};
 use crate::bench::targets::{FLOOR, OURS};
 use crate::bench::usage::Processes;
-use crate::bench::webhook::{Webhook, expect_refusal};
+use crate::bench::webhook::{VALIDATING, Webhook, expect_refusal, paths_for_pods};
 use crate::bench::workload::{Family, REGO, Workload, review};
 
 pub(in crate::bench) const ADDED: Column = Column("added_ms", "Added to a create (ms)");
@@ -153,13 +153,19 @@ impl Benchmark {
     }
 
     fn with_policies(&self, plane: &ControlPlane, port: &Port, server: &Processes, family: Family) -> Result<Figures> {
-        server.settle()?;
-        let create_before = self.create_latency(plane)?;
         family.create_policies(plane)?;
         let mut figures = self.time(&Webhook::enforcing(plane, port, family, &self.workload)?, server)?;
         creates::wait_until_enforced(plane)?;
         server.settle()?;
-        figures.push((ADDED, (self.create_latency(plane)? - create_before) / 1e3));
+        let with_policies = self.create_latency(plane)?;
+        // The time without policies is taken last, since an API server that has just started is slower.
+        plane.call("DELETE", family.collection(), None)?;
+        plane.wait("the webhook for Pods to be removed", || {
+            let configuration = plane.get(VALIDATING)?.unwrap_or_default();
+            Ok(paths_for_pods(&configuration).count() == 0)
+        })?;
+        server.settle()?;
+        figures.push((ADDED, (with_policies - self.create_latency(plane)?) / 1e3));
         Ok(figures)
     }
 
