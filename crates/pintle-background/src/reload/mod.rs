@@ -50,7 +50,6 @@ use serde::{Deserialize, Serialize};
 use workloads::Workloads;
 
 use crate::annotated::{ControllerQueue, SourceCache, WatchEvent, Watches};
-use crate::hash::short_hash;
 use crate::leader::Shared;
 use crate::queue::Priority;
 use crate::restart::Scheduler;
@@ -173,7 +172,7 @@ impl<'a> Reloader<'a> {
 /// Gives the time of the first start with these options, and stores `now` if this is that start. The table has one row.
 fn record_first_start(table: &Table<FirstStart>, options: &ReloadOptions, now: Timestamp) -> Timestamp {
     let id = Id::default();
-    let options_hash = short_hash::<8>(&format!("{options:?}"));
+    let options_hash = options.stored_hash();
     match table.get(&id) {
         Some(first) if first.options_hash == options_hash => first.time,
         _ => {

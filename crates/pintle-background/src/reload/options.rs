@@ -1,12 +1,13 @@
 //! The operator's settings for restarts by annotation.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use pintle_policy::matcher::Selector;
-use pintle_value::{Gvk, Str, Value};
+use pintle_value::{Gvk, Str, Value, json};
 
 use crate::Id;
 use crate::api::Selection;
+use crate::hash::short_hash;
 
 pub(super) const AUTO: &str = "reloader.stakater.com/auto";
 pub(super) const SEARCH: &str = "reloader.stakater.com/search";
@@ -113,6 +114,39 @@ impl ReloadOptions {
             .chain(typed)
     }
 
+    /// Tells these options from others, and stays the same from one release to the next.
+    pub(super) fn stored_hash(&self) -> Str {
+        let Self {
+            strategy,
+            auto_all,
+            on_create,
+            on_delete,
+            namespaces,
+            ignored_namespaces,
+            namespace_selector,
+            source_selector,
+            ignored_kinds,
+            renamed,
+        } = self;
+        let strategy = match strategy {
+            Strategy::Variables => "variables",
+            Strategy::Annotation => "annotation",
+        };
+        let stored = json!([
+            strategy,
+            auto_all,
+            on_create,
+            on_delete,
+            BTreeSet::from_iter(namespaces),
+            BTreeSet::from_iter(ignored_namespaces),
+            namespace_selector.to_string(),
+            source_selector.to_string(),
+            BTreeSet::from_iter(ignored_kinds),
+            renamed,
+        ]);
+        short_hash::<8>(&stored.to_string())
+    }
+
     pub(super) fn key<'a>(&'a self, usual: &'a str) -> &'a str {
         self.renamed.get(usual).map_or(usual, Str::as_str)
     }
@@ -165,5 +199,22 @@ impl ReloadOptions {
                 .map(move |it| Selection::new(Gvk::new(api_version, kind), it))
         };
         kinds.flat_map(each).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_stored_hash_is_fixed_whatever_the_order_of_a_list() {
+        for namespaces in [["a", "b"], ["b", "a"]] {
+            let options = ReloadOptions {
+                namespaces: namespaces.map(Str::new).into(),
+                ..ReloadOptions::default()
+            };
+            // Worked out with Python's `hashlib`.
+            assert_eq!(options.stored_hash(), "5e51262e9d56fa8f");
+        }
     }
 }
