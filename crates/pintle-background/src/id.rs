@@ -68,15 +68,15 @@ impl Id {
         object
     }
 
-    fn key(&self) -> [&str; 4] {
-        let group = self.api_version.split_once('/').map_or("", |(group, _)| group);
-        [&self.namespace, &self.name, &self.kind, group]
+    fn group(&self) -> &str {
+        self.api_version.split_once('/').map_or("", |(group, _)| group)
     }
 }
 
 impl Ord for Id {
     fn cmp(&self, other: &Self) -> Ordering {
-        self.key().cmp(&other.key())
+        let by_name = (&self.namespace, &self.name, &self.kind).cmp(&(&other.namespace, &other.name, &other.kind));
+        by_name.then_with(|| self.group().cmp(other.group()))
     }
 }
 
@@ -88,7 +88,7 @@ impl PartialOrd for Id {
 
 impl PartialEq for Id {
     fn eq(&self, other: &Self) -> bool {
-        self.key() == other.key()
+        self.cmp(other).is_eq()
     }
 }
 

@@ -197,7 +197,7 @@ pub(crate) fn is_pristine(live: &Value, desired: &Value) -> bool {
     !has_own_fields
         && MAPS
             .iter()
-            .all(|map| live[*map].entries().all(|(key, _)| desired[*map].get(key).is_some()))
+            .all(|map| unreserved(&live[*map]).all(|(key, _)| desired[*map].get(key).is_some()))
         && LISTS.iter().all(|list| live[*list].items() == desired[*list].items())
 }
 

@@ -226,7 +226,7 @@ impl Writer<'_> {
             revision: stored.revision(),
             desired_digest: desired.digest,
             stored_digest: shape::digest(stored, desired.manifest.origin.keys()),
-            is_pristine: shape::is_pristine(stored, &desired.stamped(stored)),
+            is_pristine: shape::is_pristine(stored, &desired.manifest.content),
             is_current: false,
             invalidations,
         }
