@@ -11,6 +11,7 @@ mod exclusions;
 mod labels;
 mod members;
 mod mirror;
+mod own_writes;
 mod planner;
 mod reconciler;
 mod refusals;

@@ -13,7 +13,7 @@ use super::exclusions::Exclusions;
 use super::refusals::{Fallback, Refusals};
 use super::rules::{self, NeededOperations};
 use super::webhook::{Rule, Webhook, WebhookSettings};
-use super::{selectors, tenants};
+use super::{own_writes, selectors, tenants};
 use crate::options::Options;
 use crate::route::{WebhookType, in_lower_case, refused_stem};
 
@@ -97,6 +97,8 @@ impl Planner<'_> {
         if policies.iter().all(|policy| policy.id.kind.shares_webhook_path()) {
             if settings.conditions.is_empty() {
                 settings.conditions = tenants::conditions(&policies, webhook_type, self.served);
+                let own_writes = own_writes::condition(&policies, webhook_type, self.options);
+                settings.conditions.extend(own_writes);
             }
             // Managed objects are protected wherever they are, and not only where a rule applies.
             if !self.options.protect_managed_resources {
