@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use pintle_policy::matcher::{TypeName, TypePattern};
 use pintle_policy::{Action, Entry, ExistingRuns, Generation, Phase, Policy, PolicySet, Program, Reads};
 use pintle_value::{Str, Value};
 
@@ -136,6 +137,20 @@ impl Rule {
 
     pub(crate) fn is_synchronized(&self) -> bool {
         self.generation().is_some_and(|generation| generation.synchronize)
+    }
+
+    /// Whether it may generate an object, going by the kinds that it names and by its policy's namespace.
+    pub(crate) fn may_generate(&self, object: &Id) -> bool {
+        let namespace = &self.entry.policy.id.namespace;
+        let may_be_of_kind = |types: &TypePattern| match &types.name {
+            TypeName::Kind(kind) => kind.matches(&object.kind),
+            TypeName::Plural(_) => true,
+        };
+        let Some(Generation { targets, .. }) = self.generation() else {
+            return false;
+        };
+        (namespace.is_empty() || *namespace == object.namespace)
+            && (targets.is_empty() || targets.iter().any(may_be_of_kind))
     }
 
     pub(crate) fn uses_server_side_apply(&self) -> bool {

@@ -32,10 +32,13 @@ pub(super) struct PendingRequest {
     /// `None` for a hint from a webhook in this process.
     stored: Option<Arc<StoredRequest>>,
     pub(super) state: RequestState,
+    /// Whether a later request runs its rules, so that it is only passed to sync.
+    pub(super) is_superseded: bool,
     /// When to take the next step.
     pub(super) due: Instant,
     pub(super) received: Instant,
-    pub(super) polling: Backoff,
+    /// `None` until the trigger has been read once.
+    polling: Option<Backoff>,
     pub(super) retry: Retry,
     pub(super) progress: EventProgress,
     /// Keeps sync from deleting an object that this write may claim.
@@ -68,9 +71,10 @@ impl PendingRequest {
             record,
             stored,
             state: RequestState::Unconfirmed,
+            is_superseded: false,
             due: Instant::now(),
             received: Instant::now(),
-            polling: CONFIRMATION_POLLING,
+            polling: None,
             retry: Retry::for_event(),
             progress: EventProgress::default(),
             hold,
@@ -101,6 +105,16 @@ impl PendingRequest {
     pub(super) fn retry_now(&mut self) {
         if self.state == RequestState::Confirmed {
             self.due = Instant::now();
+        }
+    }
+
+    /// Sets when to look again whether the write has been stored. The request is stored just before the write, so the
+    /// first read is often too early by less than a round trip, and the second follows it at once.
+    pub(super) fn poll_again(&mut self) {
+        self.due = Instant::now();
+        match &mut self.polling {
+            Some(polling) => self.due += polling.delay(),
+            None => self.polling = Some(CONFIRMATION_POLLING),
         }
     }
 
@@ -210,14 +224,15 @@ pub(super) async fn delete_finished(cx: &Context, requests: &mut Vec<PendingRequ
     }
 }
 
-/// Sorts requests into the order of their writes, by the resourceVersion that each replaces.
+/// Sorts requests into the order of their writes, by the resourceVersion that each replaces. Attempts to replace the
+/// same one go by their time.
 pub(super) fn sort(requests: &mut [PendingRequest]) {
     let records = requests.iter().map(|pending| &pending.record);
     let updates: Vec<_> = records
         .filter(|it| it.replaces() > 0)
         .map(|it| (it.uid.clone(), it.replaces()))
         .collect();
-    requests.sort_by_cached_key(|pending| match pending.record.replaces() {
+    let position = |pending: &PendingRequest| match pending.record.replaces() {
         // A creation replaces nothing. It goes by when its request was stored, and before any update of its object.
         0 => {
             let of_object = updates.iter().filter(|(uid, _)| *uid == pending.record.uid);
@@ -226,5 +241,6 @@ pub(super) fn sort(requests: &mut [PendingRequest]) {
                 .fold(pending.revision(), u64::min)
         }
         replaces => replaces,
-    });
+    };
+    requests.sort_by_cached_key(|pending| (position(pending), pending.record.time.as_second()));
 }

@@ -16,10 +16,12 @@ use super::{EventRunner, TriggerEvents};
 use crate::delete::CurrentPolicy;
 use crate::policy_version::PolicyVersion;
 use crate::queue::Key;
-use crate::record::{NOT_STORED, Record, RequestKind};
+use crate::record::{NOT_STORED, Record, RequestKind, selection_for};
 use crate::{Attempt, Context, Error, Notice};
 
 const NO_HISTORY: &str = "the write is not in the object, and its history cannot be read";
+/// See [`PendingRequest::poll_again`].
+const READS_WITHOUT_DELAY: usize = 2;
 
 /// One pass over a trigger's requests, under one version of the policy.
 struct RequestPass<'a> {
@@ -37,7 +39,10 @@ pub(super) async fn process(runner: &EventRunner, trigger: &Key, events: &mut Tr
         trigger,
     };
     sort(&mut events.requests);
-    if events.requests.iter().any(PendingRequest::has_work_due) {
+    for _ in 0..READS_WITHOUT_DELAY {
+        if !events.requests.iter().any(PendingRequest::has_work_due) {
+            break;
+        }
         match pass.read_trigger(&mut events.requests).await {
             Ok(live) => {
                 pass.confirm_all(events, &live).await;
@@ -73,11 +78,12 @@ impl RequestPass<'_> {
         // so.
         let is_by_user = |it: &&PendingRequest| it.state == RequestState::Unconfirmed && self.reads_user(&it.record);
         if let Some(pending) = requests.iter().find(is_by_user) {
-            self.runner
-                .shared
-                .request_watch
-                .catch_up(&self.policy_version.id, pending.record.phase)
-                .await?;
+            let of_policy = selection_for(
+                &self.cx.options.namespace,
+                &self.policy_version.id,
+                pending.record.phase,
+            );
+            self.runner.shared.request_watch.catch_up(&of_policy).await?;
             let triggers = self.runner.triggers.lock();
             if triggers
                 .get(self.trigger)
@@ -156,13 +162,23 @@ impl RequestPass<'_> {
                 waiting: confirmed.map(|it| &it.record).filter(is_comparable).collect(),
                 finished: events.finished.iter().filter(is_comparable).collect(),
             };
-            match self.confirm_one(pending, live, &others).await {
-                Ok(Confirmation::Stored) => {
+            let confirmation = self.confirm_one(pending, live, &others).await;
+            match confirmation {
+                Ok(stored @ (Confirmation::Stored | Confirmation::Superseded)) => {
                     pending.state = RequestState::Confirmed;
+                    pending.is_superseded = stored == Confirmation::Superseded;
                     pending.due = Instant::now();
+                    // Of a series of superseded writes, sync needs only the first.
+                    if let Some(next) = later
+                        .iter_mut()
+                        .find(|it| it.state == RequestState::Confirmed && it.is_superseded)
+                        && pending.record.is_continued_by(&next.record)
+                    {
+                        next.finish();
+                    }
                 }
                 Ok(Confirmation::NotYet) if pending.received.elapsed() < CONFIRM_WITHIN.unsigned_abs() => {
-                    pending.due = Instant::now() + pending.polling.delay();
+                    pending.poll_again();
                 }
                 Ok(Confirmation::NotYet | Confirmation::Refused) => pending.give_up(self.cx, NOT_STORED).await,
                 Ok(Confirmation::Overwritten) => pending.give_up(self.cx, NO_HISTORY).await,
@@ -256,11 +272,27 @@ impl RequestPass<'_> {
 
     /// Takes from the `earlier` requests, which have failed, the work that `later` has just done or tried.
     fn merge_into(&self, later: &PendingRequest, earlier: &mut [PendingRequest]) {
-        let reads_user = self.reads_user(&later.record);
-        for failed in earlier.iter_mut().filter(|it| it.state == RequestState::Confirmed) {
-            let does_same_work = (!reads_user || failed.record.username() == later.record.username())
-                && failed.record.rules.iter().all(|rule| later.record.rules.contains(rule));
-            if does_same_work && failed.progress.leave_to(&later.progress) {
+        let reads = self.reads(&later.record);
+        let mut all_failed: Vec<_> = earlier
+            .iter_mut()
+            .filter(|it| it.state == RequestState::Confirmed)
+            .collect();
+        // Until sync has evaluated it, only the first write shows since when its rules have applied.
+        let is_unevaluated = |it: &PendingRequest| !it.record.rules.is_empty() && it.progress.could_not_evaluate_sync();
+        if let Some(first) = all_failed.iter().position(|it| is_unevaluated(it)) {
+            all_failed.remove(first);
+        }
+        for failed in all_failed {
+            let (ours, theirs) = (&failed.record, &later.record);
+            // An update that changes nothing restarts nothing, so it cannot stand in for one that does.
+            let may_write_as_much =
+                theirs.request_kind == RequestKind::Trigger || theirs.request_kind == ours.request_kind;
+            let does_same_work = may_write_as_much
+                && (!reads.contains(Reads::USER) || ours.username() == theirs.username())
+                && ours.rules.iter().all(|rule| theirs.rules.contains(rule));
+            let meets_same_conditions = (!reads.contains(Reads::OPERATION) || ours.operation() == theirs.operation())
+                && (!reads.contains(Reads::OLD_OBJECT) || theirs.changes.overwrite(&ours.changes));
+            if does_same_work && failed.progress.leave_to(&later.progress, meets_same_conditions) {
                 failed.finish();
             }
         }

@@ -8,12 +8,11 @@ use std::time::Duration;
 use futures::StreamExt;
 use parking_lot::Mutex;
 use pintle_cluster::watch::Event;
-use pintle_policy::Phase;
 use pintle_value::{Str, Value};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, watch};
 use tokio::time::timeout;
 
-use crate::api::polling_every;
+use crate::api::{Selection, polling_every};
 use crate::delete::discard;
 use crate::id::stub;
 use crate::record::{self, Record};
@@ -131,13 +130,9 @@ impl RequestWatch {
         let _ = self.position.subscribe().wait_for(Option::is_some).await;
     }
 
-    /// Returns when every request that the server now has for this policy and phase has been received.
-    pub(crate) async fn catch_up(&self, policy: &pintle_policy::Id, phase: Phase) -> Result<(), Error> {
-        let stored = self
-            .cx
-            .api
-            .list(&record::selection_for(&self.cx.options.namespace, policy, phase))
-            .await?;
+    /// Returns when all of these requests that the server has now have been received.
+    pub(crate) async fn catch_up(&self, requests: &Selection) -> Result<(), Error> {
+        let stored = self.cx.api.list(requests).await?;
         let unknown = stored
             .iter()
             .filter(|request| !self.known.lock().contains(request.uid()));

@@ -107,14 +107,24 @@ impl EventProgress {
         self.sync_error.as_ref() == Some(error)
     }
 
+    /// Whether sync failed to read something, and so does not know yet which objects the rules want.
+    pub(super) fn could_not_evaluate_sync(&self) -> bool {
+        matches!(self.sync_error, Some(Error::Unavailable(_)))
+    }
+
     /// Gives up what a `later` event has done or has itself failed at. Says whether nothing is left.
-    pub(super) fn leave_to(&mut self, later: &Self) -> bool {
+    ///
+    /// Where both failed before they came to any object, the later one may yet turn out to have no work. So that counts
+    /// only if it `meets_same_conditions` as this one.
+    pub(super) fn leave_to(&mut self, later: &Self, meets_same_conditions: bool) -> bool {
         for (name, ours) in &mut self.rules {
             let Some(theirs) = later.rules.get(name) else { continue };
             ours.written
                 .extend(theirs.written.iter().chain(&theirs.failed).cloned());
             ours.failed.retain(|target| !ours.written.contains(target));
-            ours.has_failed_whole &= !theirs.has_failed_whole;
+            if theirs.has_failed_whole && meets_same_conditions {
+                ours.has_failed_whole = false;
+            }
             ours.is_finished |= ours.failed.is_empty() && !ours.has_failed_whole;
         }
         !self.rules.is_empty() && self.rules.values().all(|rule| rule.is_finished)
@@ -139,8 +149,13 @@ pub(super) async fn run_request(
     let recorded = pending.request(cx).await?;
     let revision = pending.revision();
     let PendingRequest {
-        record, progress, hold, ..
+        record,
+        progress,
+        hold,
+        is_superseded,
+        ..
     } = pending;
+    let sent = recorded.as_ref().map(|request| request.object().clone());
     let Some(request) = with_current_trigger(&cx.api, record, recorded, live).await? else {
         return Ok(());
     };
@@ -171,6 +186,7 @@ pub(super) async fn run_request(
             let write = TriggerWrite {
                 live: live.object(),
                 request: &request,
+                sent: sent.as_ref().unwrap_or(request.object()),
                 rules: synchronized,
                 time: record.time,
                 user: record.username(),
@@ -182,6 +198,9 @@ pub(super) async fn run_request(
             of_sync.has_failed_whole = result.is_err();
             progress.sync_error = result.clone().err();
         }
+    }
+    if *is_superseded {
+        return result;
     }
     let event = Event {
         request: &request,

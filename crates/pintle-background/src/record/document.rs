@@ -7,6 +7,7 @@ use pintle_policy::{Kind, Phase};
 use pintle_value::{Gvk, Str, Value, format_str, json};
 
 use super::Changes;
+use super::transition::Transition;
 use crate::api::Selection;
 use crate::generated::labels;
 use crate::id::{Id, creation_time, slim, stub};
@@ -16,6 +17,7 @@ const API_VERSION: &str = "kyverno.io/v2";
 const KIND: &str = "UpdateRequest";
 const REQUEST_KIND: &str = "updaterequest.kyverno.io/occasion";
 const CHANGES: &str = "updaterequest.kyverno.io/changes";
+const TRANSITION: &str = "updaterequest.kyverno.io/transition";
 /// The message of a request that is not to be confirmed by a later write.
 pub(crate) const NOT_STORED: &str = "the API server did not store the write";
 const MUTATE_LABELS: &str = "mutate.updaterequest.kyverno.io";
@@ -51,6 +53,8 @@ pub(crate) struct Record {
     pub(crate) uid: Str,
     /// The fields that an update changes.
     pub(crate) changes: Changes,
+    /// Only for an update that triggers a generate rule.
+    pub(super) transition: Option<Transition>,
     pub(crate) time: Timestamp,
     /// Whether it has been tried before by an engine that leaves no receipts.
     pub(crate) lacks_receipts: bool,
@@ -82,6 +86,15 @@ pub(crate) fn selection_for(install_namespace: &str, policy: &pintle_policy::Id,
     };
     Selection {
         labels,
+        metadata_only: true,
+        ..selection(install_namespace)
+    }
+}
+
+/// The requests of all policies' generate rules.
+pub(crate) fn selection_for_generation(install_namespace: &str) -> Selection {
+    Selection {
+        labels: labels::POLICY_NAME.into(),
         metadata_only: true,
         ..selection(install_namespace)
     }
@@ -122,6 +135,9 @@ impl Record {
         }
         if !self.changes.is_empty() {
             document.set(&["metadata", "annotations", CHANGES], json!(self.changes).to_string());
+        }
+        if let Some(transition) = &self.transition {
+            document.set(&["metadata", "annotations", TRANSITION], transition.to_string());
         }
         document.set(&["spec"], spec);
         document
@@ -217,6 +233,7 @@ impl Record {
             subject: Id::default(),
             uid: Str::default(),
             changes: serde_json::from_str(document.annotations()[CHANGES].text()).unwrap_or_default(),
+            transition: Transition::parse(document.annotations()[TRANSITION].text()),
             lacks_receipts: !status["message"].is_null() && document.annotations().get(CHANGES).is_none(),
             time: creation_time(document).unwrap_or_default(),
             review: spec["context"]["admissionRequestInfo"]["admissionRequest"].clone(),
@@ -281,6 +298,14 @@ impl Record {
     /// The resourceVersion of the state that the write replaces; 0 if there is none.
     pub(crate) fn replaces(&self) -> u64 {
         self.review["oldObject"].revision()
+    }
+
+    /// Whether `next` updates what this update sent, and triggers its rules too.
+    pub(crate) fn is_continued_by(&self, next: &Self) -> bool {
+        let (Some(ours), Some(theirs)) = (&self.transition, &next.transition) else {
+            return false;
+        };
+        ours.leads_to(theirs) && self.rules.iter().all(|rule| next.rules.contains(rule))
     }
 
     /// Leaves only what tells the objects from others, to save memory while the record waits.

@@ -13,12 +13,15 @@
 mod changes;
 mod document;
 mod select;
+mod transition;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 pub(crate) use changes::Changes;
-pub(crate) use document::{NOT_STORED, Record, RequestKind, is_withheld, selection, selection_for};
+pub(crate) use document::{
+    NOT_STORED, Record, RequestKind, is_withheld, selection, selection_for, selection_for_generation,
+};
 use futures::future::join_all;
 use jiff::SignedDuration;
 use pintle_engine::{AdmissionOptions, Request, Rules, World};

@@ -8,6 +8,7 @@ use pintle_value::Str;
 
 use super::Changes;
 use super::document::{Record, RequestKind, stored_review};
+use super::transition::Transition;
 use crate::evaluate::may_apply;
 use crate::generated::labels;
 use crate::id::{Id, slim};
@@ -224,6 +225,12 @@ impl Draft {
             request_kind.as_str(),
             request.operation()
         );
+        let is_update = request.operation() == Operation::Update && subresource.is_empty();
+        let transition = if is_update && phase == Phase::Generate && !rules.is_empty() {
+            Transition::of(request, keys)
+        } else {
+            None
+        };
         Record {
             name: format!(
                 "ur-{}",
@@ -237,6 +244,7 @@ impl Draft {
             } else {
                 Changes::default()
             },
+            transition,
             time,
             lacks_receipts: false,
             review: stored_review(request, request_kind, self.reads_old, keys),

@@ -57,15 +57,17 @@ impl DeletionBarrier {
         Mark(self.0.lock().issued)
     }
 
-    /// Whether the policy need no longer wait. Later holds do not count, or a busy policy could never delete.
-    pub(super) fn has_passed(&self, mark: Mark, policy: &pintle_policy::Id) -> bool {
+    /// Whether the policy need no longer wait, for its own work or for that of the `rivals` which may want the same
+    /// objects. Later holds do not count, or a busy policy could never delete.
+    pub(super) fn has_passed(&self, mark: Mark, policy: &pintle_policy::Id, rivals: &[pintle_policy::Id]) -> bool {
         let holds = self.0.lock();
         let scopes = [
             Scope::Policy(policy.clone()),
             Scope::Namespace(policy.namespace.clone()),
             Scope::Namespace("".into()),
         ];
-        scopes.into_iter().all(|scope| {
+        let of_rivals = rivals.iter().cloned().map(Scope::Policy);
+        scopes.into_iter().chain(of_rivals).all(|scope| {
             let latest = holds.open.range((scope.clone(), 0)..=(scope, mark.0)).next_back();
             latest.is_none_or(|(_, since)| since.elapsed() > LONGEST_HOLD)
         })

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
+use pintle_value::Value;
 
 use super::Reconciler;
 use super::decide::Claims;
@@ -38,6 +39,17 @@ impl AllClaims {
         ownerships.any(|ownership| ownership.uid == uid)
     }
 
+    /// Whether a rule that is still in force came to want an object, for any trigger, before `live` was created.
+    pub(super) fn precede_creation_of(&self, object: &Arc<Id>, live: &Value) -> bool {
+        self.reconcilers().iter().any(|reconciler| {
+            let policy = reconciler.store.policy();
+            let inventory = reconciler.store.inventory();
+            let mut claims = inventory.claims_on(object);
+            claims
+                .any(|(rule, claim)| policy.synchronized_rule(rule).is_some() && !claim.since.follows_creation_of(live))
+        })
+    }
+
     /// Compares the claim of one trigger and rule with all others. Also gives the policy of the strongest other one.
     pub(super) fn compare(
         &self,
@@ -58,6 +70,19 @@ impl AllClaims {
             .is_some_and(|first| is_own(first) && order(reconciler, first) < order(&other.reconciler, &other.claimant));
         let claims = if is_first { Claims::First } else { Claims::Outranked };
         (claims, Some(other.reconciler.policy.clone()))
+    }
+
+    /// The other policies that could come to have a claim on any of these objects.
+    pub(super) fn rivals(&self, policy: &pintle_policy::Id, objects: &[&Id]) -> Vec<pintle_policy::Id> {
+        let mut rivals = Vec::new();
+        for other in self.reconcilers().iter().filter(|it| it.policy != *policy) {
+            let observed = other.store.policy();
+            let mut rules = observed.policy_version.synchronized();
+            if rules.any(|rule| objects.iter().any(|object| rule.may_generate(object))) {
+                rivals.push(other.policy.clone());
+            }
+        }
+        rivals
     }
 
     /// Queues the trigger that now has the strongest claim on an object. Its policy inherits the `ownership`.

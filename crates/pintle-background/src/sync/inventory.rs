@@ -279,6 +279,13 @@ impl Inventory {
             .map(|(_, claimant)| claimant)
     }
 
+    /// Each claim on an object, with the name of its rule.
+    pub(super) fn claims_on<'a>(&'a self, object: &'a Arc<Id>) -> impl Iterator<Item = (&'a Str, &'a Claim)> {
+        let rule_matches = self.claimants(object).flat_map(|it| self.rule_matches(&it.trigger));
+        let claims = rule_matches.flat_map(|it| it.claims.iter().map(|claim| (&it.rule, claim)));
+        claims.filter(move |(_, claim)| claim.object == *object)
+    }
+
     /// The trigger that has the strongest claim on an object.
     pub(super) fn strongest_trigger(&self, object: &Id) -> Option<Key> {
         let object = Arc::new(object.clone());

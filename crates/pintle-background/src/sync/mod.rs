@@ -39,7 +39,7 @@ use std::time::Duration;
 use barrier::Scope;
 pub(crate) use barrier::{DeletionBarrier, DeletionHold};
 pub(crate) use claims::AllClaims;
-use desired::{Candidate, Evidence};
+use desired::{AdmittedWrite, Candidate, Evidence};
 use futures::FutureExt;
 use inventory::RuleMatch;
 use jiff::Timestamp;
@@ -92,6 +92,8 @@ pub(crate) struct TriggerWrite<'a> {
     /// The trigger as it is now. `None` if it has been deleted, or was not read.
     pub(crate) live: Option<&'a Value>,
     pub(crate) request: &'a Request,
+    /// The trigger as this write left it. The request may hold a later state.
+    pub(crate) sent: &'a Value,
     /// The rules with sync that the request matches.
     pub(crate) rules: Vec<&'a Rule>,
     pub(crate) time: Timestamp,
@@ -152,7 +154,7 @@ impl Reconciler {
                 .run(shared.cx.options.workers, &shared.sync_permits, process)
                 .await;
         };
-        let is_idle = || self.queue.is_empty() && shared.barrier.has_passed(shared.barrier.mark(), &self.policy);
+        let is_idle = || self.queue.is_empty() && shared.barrier.has_passed(shared.barrier.mark(), &self.policy, &[]);
         futures::join!(reconcile_all, self.store.write_behind(is_idle));
     }
 
@@ -190,7 +192,11 @@ impl Reconciler {
                 rank: request.subject().revision(),
                 ..RuleMatch::default()
             },
-            evidence: Evidence::Admitted(Box::new(request.clone()), write.time),
+            evidence: Evidence::Admitted(Box::new(AdmittedWrite {
+                request: request.clone(),
+                sent: write.sent.clone(),
+                time: write.time,
+            })),
         });
         let progress = Progress::default();
         self.enqueue(trigger, Priority::Urgent, |work| {

@@ -18,6 +18,7 @@ use crate::existing::is_excluded;
 use crate::policy_version::PolicyVersion;
 use crate::progress::Ticket;
 use crate::queue::{Key, Priority};
+use crate::record::{selection_for, selection_for_generation};
 use crate::retry::Retry;
 use crate::status::{Problem, State};
 use crate::{Attempt, Error, Id, Notice};
@@ -48,8 +49,15 @@ pub(super) struct PendingWork {
     pub(super) tickets: Vec<Ticket>,
     pub(super) holds: Vec<Arc<DeletionHold>>,
     retry: Option<Box<Retry>>,
-    /// The holds that a removal is waiting for, and when to look at them again.
-    barrier: Option<(Mark, Backoff)>,
+    barrier: Option<BarrierWait>,
+}
+
+/// The holds that a removal is waiting for, and when to look at them again.
+struct BarrierWait {
+    mark: Mark,
+    polling: Backoff,
+    /// Whether it has waited before, and these are the holds that were taken meanwhile.
+    is_second: bool,
 }
 
 struct Reconciliation<'a> {
@@ -132,28 +140,54 @@ impl Reconciliation<'_> {
             self.work.barrier = None;
             return applied.result.map(|()| None);
         }
-        if let Some(delay) = self.wait_for_other_claims(has_rules).await? {
+        if let Some(delay) = self.wait_for_other_claims(&desired, has_rules).await? {
             return applied.result.map(|()| Some(delay));
         }
         let direct_result = self.run_on_direct_reads(inputs, has_rules).await;
         Error::worse(applied.result, direct_result).map(|()| None)
     }
 
-    /// Another trigger may want the same object. Gives a delay while one that is stored by now has not been evaluated.
-    async fn wait_for_other_claims(&mut self, has_rules: bool) -> Result<Option<Duration>, Error> {
+    /// Another trigger, of this policy or of another, may want the same object. Gives a delay while one that is stored
+    /// by now has not been evaluated. After a wait it waits once more, for the triggers that were stored during it.
+    async fn wait_for_other_claims(
+        &mut self,
+        desired: &DesiredState,
+        has_rules: bool,
+    ) -> Result<Option<Duration>, Error> {
         let Reconciler { shared, policy, .. } = &**self.reconciler;
-        if self.work.barrier.is_none() && has_rules {
-            shared.request_watch.catch_up(policy, Phase::Generate).await?;
+        let objects: Vec<_> = desired.objects.iter().map(|item| &*item.claim.object).collect();
+        let rivals = shared.claims.rivals(policy, &objects);
+        if let Some(wait) = &mut self.work.barrier {
+            if !shared.barrier.has_passed(wait.mark, policy, &rivals) {
+                return Ok(Some(wait.polling.delay()));
+            }
+            if wait.is_second {
+                self.work.barrier = None;
+                return Ok(None);
+            }
         }
-        let (mark, polling) = self
-            .work
-            .barrier
-            .get_or_insert((shared.barrier.mark(), BARRIER_POLLING));
-        if !shared.barrier.has_passed(*mark, policy) {
-            return Ok(Some(polling.delay()));
+
+        let namespace = &shared.cx.options.namespace;
+        if !rivals.is_empty() {
+            shared
+                .request_watch
+                .catch_up(&selection_for_generation(namespace))
+                .await?;
+        } else if has_rules {
+            let of_policy = selection_for(namespace, policy, Phase::Generate);
+            shared.request_watch.catch_up(&of_policy).await?;
         }
-        self.work.barrier = None;
-        Ok(None)
+        let is_second = self.work.barrier.take().is_some();
+        let mark = shared.barrier.mark();
+        if shared.barrier.has_passed(mark, policy, &rivals) {
+            return Ok(None);
+        }
+        let wait = self.work.barrier.insert(BarrierWait {
+            mark,
+            polling: BARRIER_POLLING,
+            is_second,
+        });
+        Ok(Some(wait.polling.delay()))
     }
 
     /// Reconciles again without any cache. Only this pass may delete objects.
@@ -327,8 +361,8 @@ impl Reconciliation<'_> {
         if retry_after.is_some() {
             return retry_after;
         }
-        if let Some((_, polling)) = &mut work.barrier {
-            return Some(polling.delay());
+        if let Some(wait) = &mut work.barrier {
+            return Some(wait.polling.delay());
         }
         // An object that is in the way has none of our labels, so no watch shows that it has gone.
         let triggers = self.reconciler.store.inventory().len().try_into().unwrap_or(u32::MAX);

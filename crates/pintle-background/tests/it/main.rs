@@ -13,4 +13,5 @@ mod ownership;
 mod requests;
 mod restarts;
 mod simulation;
+mod takeover;
 mod upgrade;

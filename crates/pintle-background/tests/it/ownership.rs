@@ -7,12 +7,12 @@ use pintle_value::{Value, json};
 
 use crate::cluster::{BACKGROUND, Cluster, HOME, KEY, id, object, pass, throttled};
 
-const DATA: &str = "data: {data: {key: b3Vycw==}}";
+pub(crate) const DATA: &str = "data: {data: {key: b3Vycw==}}";
 const PASSWORD: &str = r#"data: {stringData: {password: "{{ random('[a-z]{12}') }}", host: db}}"#;
-const CLONE: &str = "clone: {namespace: default, name: source}";
+pub(crate) const CLONE: &str = "clone: {namespace: default, name: source}";
 
 /// Gives each Board that is labelled `wants: "yes"` the Secret `copy` beside it.
-fn policy(generate: &str) -> String {
+pub(crate) fn policy(generate: &str) -> String {
     format!(
         "{{apiVersion: kyverno.io/v1, kind: ClusterPolicy, metadata: {{name: make}}, spec: {{rules: [{{name: make,
           match: {{any: [{{resources: {{kinds: [Board], selector: {{matchLabels: {{wants: 'yes'}}}}}}}}]}},
@@ -21,7 +21,7 @@ fn policy(generate: &str) -> String {
     )
 }
 
-async fn trigger(cluster: &Arc<Cluster>, path: &str, wants: &str) {
+pub(crate) async fn trigger(cluster: &Arc<Cluster>, path: &str, wants: &str) {
     cluster
         .apply(&object(
             "Board",
@@ -32,7 +32,7 @@ async fn trigger(cluster: &Arc<Cluster>, path: &str, wants: &str) {
     pass(5).await;
 }
 
-async fn secret(cluster: &Arc<Cluster>, path: &str, content: Value) {
+pub(crate) async fn secret(cluster: &Arc<Cluster>, path: &str, content: Value) {
     cluster.apply(&object("Secret", path, content)).await;
     pass(5).await;
 }
@@ -51,7 +51,7 @@ async fn with_copy(generate: &str) -> (Arc<Cluster>, Value) {
     (cluster, copy)
 }
 
-fn copy(cluster: &Cluster) -> Value {
+pub(crate) fn copy(cluster: &Cluster) -> Value {
     cluster.read("Secret", "shop/copy")
 }
 
@@ -606,4 +606,56 @@ async fn a_copy_stays_in_sync_when_its_rule_is_edited_to_name_other_operations()
         trigger(&cluster, "shop/trigger", "no").await;
         assert_eq!(copy(&cluster), Value::Null);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_released_copy_is_deleted_only_once_it_has_been_adopted_again() {
+    for is_adopted in [true, false] {
+        let (cluster, made) = with_copy(DATA).await;
+        cluster
+            .load(&policy(DATA).replace("synchronize: true", "synchronize: false"))
+            .await;
+        if !is_adopted {
+            cluster.kill_leader();
+        }
+        cluster.load(&policy(DATA)).await;
+        delete(&cluster, "Board", "shop/trigger").await;
+        restart(&cluster).await;
+        assert_eq!(copy(&cluster), if is_adopted { Value::Null } else { made });
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_deletion_waits_for_a_stored_trigger_of_another_policy() {
+    for deleted in [id("ClusterPolicy", "make"), id("Board", "shop/trigger")] {
+        let (cluster, made) = with_copy(DATA).await;
+        let rival = policy(DATA)
+            .replace("{name: make}", "{name: rival}")
+            .replace("wants: 'yes'", "wants: rival");
+        cluster.load(&rival).await;
+        cluster.delay_watches("UpdateRequest", Duration::from_secs(30));
+        trigger(&cluster, "shop/second", "rival").await;
+        cluster
+            .faults
+            .lock()
+            .scripted
+            .extend([(); 2].map(|()| ("get", "Board", throttled(10))));
+        cluster.delete(&deleted).await;
+        pass(120).await;
+        assert_eq!(copy(&cluster).uid(), made.uid(), "{deleted}");
+        assert_eq!(copy(&cluster).labels()["generate.kyverno.io/policy-name"], "rival");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_deletion_waits_for_a_trigger_that_was_stored_while_it_waited() {
+    let (cluster, made) = with_copy(DATA).await;
+    cluster.faults.lock().refusing = true;
+    trigger(&cluster, "bank/refused", "yes").await;
+    cluster.faults.lock().refusing = false;
+    delete(&cluster, "Board", "shop/trigger").await;
+    cluster.delay_watches("UpdateRequest", Duration::from_secs(60));
+    trigger(&cluster, "shop/second", "yes").await;
+    pass(120).await;
+    assert_eq!(copy(&cluster).uid(), made.uid());
 }

@@ -315,3 +315,28 @@ async fn a_later_change_of_metadata_does_not_hide_a_change_of_data() {
     pass(10).await;
     assert_eq!(rollouts(&cluster), 1);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_failed_restart_is_not_left_to_an_update_that_would_not_restart() {
+    let if_data_changed =
+        "namespace: shop, preconditions: {all: [{key: '{{ request.object.data }}', operator: NotEquals,
+                           value: '{{ request.oldObject.data }}'}]}}]";
+    for (target, later) in [
+        ("namespace: shop}]", json!({})),
+        (if_data_changed, json!({"metadata": {"annotations": {"note": "later"}}})),
+    ] {
+        let cluster = shop(&restart_policy(RANDOM, "UPDATE").replace("namespace: shop}]", target)).await;
+        cluster.faults.lock().denied.push(("list", "Deployment"));
+        write(&cluster, "shop/a", "MQ==").await;
+        pass(5).await;
+        cluster.apply(&object("Secret", "shop/a", later)).await;
+        pass(5).await;
+        cluster.faults.lock().denied.clear();
+        pass(70).await;
+        assert_eq!(
+            (rollouts(&cluster), cluster.all("UpdateRequest")),
+            (1, vec![]),
+            "{target}"
+        );
+    }
+}

@@ -35,14 +35,22 @@ pub(super) struct Candidate {
 /// Why a rule is thought to match.
 #[derive(Clone, Debug)]
 pub(super) enum Evidence {
-    /// This write of the trigger has just matched, at this time.
-    Admitted(Box<Request>, Timestamp),
+    /// This write of the trigger has just matched.
+    Admitted(Box<AdmittedWrite>),
     /// The ledger says so, or an origin that proves ownership.
     Recorded,
     /// Only an object's labels say so. That counts only if the rule wants that very object.
     Labels,
     /// The rule has `generateExisting`.
     Existing,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct AdmittedWrite {
+    pub(super) request: Request,
+    /// The trigger as the write left it.
+    pub(super) sent: Value,
+    pub(super) time: Timestamp,
 }
 
 pub(super) enum ObservedTrigger {
@@ -226,8 +234,8 @@ impl Builder<'_> {
         }
         rule_match.policy_uid.clone_from(&inputs.policy.history.policy_uid);
         rule_match.trigger_uid = object.uid().into();
-        let since = rule_match.awaiting.unwrap_or(match candidate.evidence {
-            Evidence::Admitted(_, time) => ServerTime::of(time, object),
+        let since = rule_match.awaiting.unwrap_or(match &candidate.evidence {
+            Evidence::Admitted(write) => ServerTime::of(write.time, object),
             _ => ServerTime::after(inputs.now),
         });
         self.add_run(&candidate.evidence, rule, run, since, rule_match)
@@ -268,9 +276,13 @@ impl Builder<'_> {
         rule_match.awaiting = (!conclusion.missing_sources.is_empty()).then_some(since);
         for manifest in run.manifests {
             let variants = run.variants.remove(&manifest.id);
-            rule_match
-                .claims
-                .extend(self.add_object(rule, manifest, since, &conclusion.seed, variants));
+            let since = if run.wanted_later.contains(&manifest.id) {
+                ServerTime::after(self.inputs.now)
+            } else {
+                since
+            };
+            let claim = self.add_object(rule, manifest, evidence, since, &conclusion.seed, variants);
+            rule_match.claims.extend(claim);
         }
 
         let is_existing = matches!(evidence, Evidence::Existing);
@@ -298,13 +310,19 @@ impl Builder<'_> {
         &mut self,
         rule: &Rule,
         manifest: Manifest,
+        evidence: &Evidence,
         since: ServerTime,
         seed: &Str,
         variants: Option<Variants>,
     ) -> Option<Claim> {
         let key = (rule.name().clone(), Arc::new(manifest.id.clone()));
         let earlier = self.earlier_claims.get(&key);
-        let since = earlier.map_or(since, |claim| claim.since);
+        let since = match (earlier, evidence) {
+            (None, _) => since,
+            // A list or a later write may have shown us the trigger before this write's turn came.
+            (Some(claim), Evidence::Admitted(_)) => claim.since.min(since.rounded_up()),
+            (Some(claim), _) => claim.since,
+        };
         let claim = Claim {
             object: Arc::clone(earlier.map_or(&key.1, |claim| &claim.object)),
             since: since.rounded_up(),

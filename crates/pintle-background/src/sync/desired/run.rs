@@ -1,6 +1,6 @@
 //! Evaluates one rule for one trigger, and works out what that says about the objects that it did not ask for.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use pintle_engine::{Effect, Outcome, PartlyGenerated, Request, Status};
 use pintle_policy::Reads;
@@ -12,6 +12,7 @@ use super::{Candidate, Evidence, Inputs};
 use crate::evaluate::{Evaluated, Evaluator, SeedAndClock};
 use crate::generated::{Cause, Generator, Manifest, seed};
 use crate::policy_version::Rule;
+use crate::record::Changes;
 use crate::sync::decide::TriggerState;
 use crate::{Error, Id};
 
@@ -89,6 +90,8 @@ pub(super) struct RuleRun {
     pub(super) failure: Result<(), Error>,
     pub(super) manifests: Vec<Manifest>,
     pub(super) variants: BTreeMap<Id, Variants>,
+    /// The objects that an admitted write did not ask for, though a later state of its trigger does.
+    pub(super) wanted_later: BTreeSet<Id>,
 }
 
 /// Evaluates the rule on the trigger as it is now. Unless the trigger has just been written, the request that matched
@@ -120,8 +123,19 @@ pub(super) fn run(
         Some(evaluate(cause, request, inputs.now))
     };
     let mut run = match &candidate.evidence {
-        Evidence::Admitted(request, time) if is_same_trigger => {
-            evaluate(cause, request.clone().with_object(trigger.clone()), *time)
+        Evidence::Admitted(write) if is_same_trigger => {
+            let evaluate_on = |object: &Value| {
+                evaluate(
+                    cause.clone(),
+                    write.request.clone().with_object(object.clone()),
+                    write.time,
+                )
+            };
+            let mut run = evaluate_on(trigger);
+            if !run.manifests.is_empty() && !Changes::between(&write.sent, trigger).is_empty() {
+                run.wanted_later = &run.ids() - &evaluate_on(&write.sent).ids();
+            }
+            run
         }
         Evidence::Existing => replay(cause)?,
         _ => {
@@ -202,7 +216,12 @@ impl RuleRun {
             conclusion,
             manifests,
             variants,
+            wanted_later: BTreeSet::new(),
         }
+    }
+
+    fn ids(&self) -> BTreeSet<Id> {
+        self.manifests.iter().map(|manifest| manifest.id.clone()).collect()
     }
 }
 

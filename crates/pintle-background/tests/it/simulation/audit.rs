@@ -20,7 +20,7 @@ use crate::cluster::{BACKGROUND, Cluster, HOME, KEY, Written};
 /// The most calls, one after another, from the first read that a deletion rests on until it is sent.
 const CALLS_TO_PROVE: u32 = 7;
 /// In a round without faults, no write may rest on a rule or a trigger that has been gone for longer than this.
-const LONGEST_LAG_WITHOUT_FAULTS: Duration = Duration::from_secs(20);
+pub(super) const LONGEST_LAG_WITHOUT_FAULTS: Duration = Duration::from_secs(20);
 /// Creation times are in whole seconds, so events that are closer together may have happened in either order.
 pub(super) const CLOCK_RESOLUTION: Duration = Duration::from_secs(3);
 
@@ -45,8 +45,6 @@ pub(super) struct Audit {
     pub(super) secrets: BTreeMap<Id, TrackedSecret>,
     pub(super) rollouts: Rollouts,
     pub(super) tally: Tally,
-    /// Whether this round has no fault of any kind.
-    pub(super) has_no_faults: bool,
     /// The writes of policies in this round.
     pub(super) policy_writes: Vec<Written>,
     pub(super) is_key_lost: bool,
@@ -64,7 +62,6 @@ impl Audit {
             secrets: BTreeMap::new(),
             rollouts: Rollouts::default(),
             tally: Tally::default(),
-            has_no_faults: true,
             policy_writes: Vec::new(),
             is_key_lost: false,
             is_disturbed: false,
@@ -84,7 +81,12 @@ impl Audit {
                 KillLeader | KillAll | Crash(_) | Stall(_) | Compact | Lag(..) | Deny(..) | Network(1.., _)
             )
         };
-        self.has_no_faults = !steps.iter().any(is_fault);
+        self.model.has_no_faults = !steps.iter().any(is_fault);
+        let loses_history = steps.iter().any(|step| matches!(step, Compact | DeleteKey));
+        // Requests that fail are merged, and the next leader finds only some of them.
+        let fails_calls = steps.iter().any(|step| matches!(step, Deny(..) | Network(1.., _)));
+        let ends_leader = steps.iter().any(|step| matches!(step, KillLeader | KillAll | Crash(_)));
+        self.model.may_lose_history = !self.model.has_no_faults && (loses_history || fails_calls && ends_leader);
         let latencies = steps.iter().filter_map(|step| {
             if let Network(_, latency) = step {
                 Some(*latency)
@@ -118,7 +120,7 @@ impl Audit {
         } = write;
         self.is_disturbed = true;
         // Without a fault, the key is put back.
-        self.is_key_lost |= id.name == KEY && !self.has_no_faults;
+        self.is_key_lost |= id.name == KEY && !self.model.has_no_faults;
         if id.kind.ends_with("Policy") {
             self.policy_writes.push(write.clone());
         }
@@ -229,7 +231,7 @@ impl Audit {
 
     /// The earliest state that a cache may still have shown when this write was made.
     fn oldest_cache(&self, write: &Written) -> Instant {
-        if self.has_no_faults {
+        if self.model.has_no_faults {
             write.stored - LONGEST_LAG_WITHOUT_FAULTS
         } else {
             self.model.round_began

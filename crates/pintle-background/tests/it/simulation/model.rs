@@ -1,13 +1,18 @@
 //! What the policies want at each moment, worked out from users' stored writes alone.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use pintle_background::Id;
 use pintle_value::{Str, Value, json};
 use tokio::time::Instant;
 
+use super::audit::{CLOCK_RESOLUTION, LONGEST_LAG_WITHOUT_FAULTS};
 use super::policies::{Rule, SOURCES, Spec, Trigger, token};
 use crate::cluster::{Written, id};
+
+/// Longer than any round.
+const NEXT_ROUND: Duration = Duration::from_secs(86_400);
 
 /// One rule of one policy, by the policy's UID.
 pub(super) type RuleOf = (Str, Rule);
@@ -25,6 +30,9 @@ pub(super) struct Claim {
     pub(super) content: Value,
     /// Since when Pintle is bound to know of it: the webhook recorded its trigger, or the rule runs on what exists.
     pub(super) known_since: Option<Instant>,
+    /// An object that is created from then on must be taken over. Of an earlier one, Pintle may be unable to prove that
+    /// it came after the rule wanted it.
+    pub(super) takes_over_from: Option<Instant>,
 }
 
 impl Claim {
@@ -70,6 +78,12 @@ pub(super) struct Model {
     /// Those of this round, which begins with the settled state of the last.
     pub(super) moments: Vec<Moment>,
     pub(super) round_began: Instant,
+    /// Whether this round has no fault of any kind.
+    pub(super) has_no_faults: bool,
+    /// Whether this round may lose the proof that a write was stored, once the write has been overwritten.
+    pub(super) may_lose_history: bool,
+    /// The sources that have been written in this round.
+    written_sources: BTreeSet<usize>,
     /// Whether the webhook has missed a write of a trigger in this round.
     pub(super) needs_resync: bool,
     /// When each rule, with whether it syncs, was last in force in this round, and when each trigger was last selected.
@@ -94,6 +108,9 @@ impl Model {
                 settings: BTreeMap::new(),
             }],
             round_began: began,
+            has_no_faults: true,
+            may_lose_history: false,
+            written_sources: BTreeSet::new(),
             needs_resync: false,
             recent_rules: BTreeMap::new(),
             recent_triggers: BTreeMap::new(),
@@ -109,8 +126,13 @@ impl Model {
     }
 
     pub(super) fn begin_round(&mut self) {
-        self.moments = vec![self.now().clone()];
         self.round_began = Instant::now();
+        let mut settled = self.now().clone();
+        for claim in &mut settled.claims {
+            claim.takes_over_from = claim.takes_over_from.map(|from| from.min(self.round_began));
+        }
+        self.moments = vec![settled];
+        self.written_sources.clear();
         self.needs_resync = false;
         self.recent_rules.clear();
         self.recent_triggers.clear();
@@ -184,6 +206,7 @@ impl Model {
             .iter()
             .position(|name| id.namespace == "sources" && id.name == *name);
         self.note_recent(write.stored);
+        self.written_sources.extend(source);
         match (trigger, source) {
             (Some(trigger), _) => self.triggers[trigger as usize] = new.clone(),
             (_, Some(source)) => self.sources[source] = new.clone(),
@@ -229,17 +252,54 @@ impl Model {
                     false if spec.existing && write.new.uid() == policy.uid() => before.or(Some(write.stored)),
                     false => before,
                 };
-                claims.extend(rule.1.products(trigger).into_iter().map(|(path, source)| Claim {
-                    rule: rule.clone(),
-                    policy_name: policy.name().into(),
-                    trigger,
-                    trigger_uid: object.uid().into(),
-                    copy: id("Secret", &path),
-                    sync: spec.sync,
-                    content: self.content(rule.1, spec, object, source),
-                    known_since,
-                }));
+                for (path, source) in rule.1.products(trigger) {
+                    let mut claim = Claim {
+                        rule: rule.clone(),
+                        policy_name: policy.name().into(),
+                        trigger,
+                        trigger_uid: object.uid().into(),
+                        copy: id("Secret", &path),
+                        sync: spec.sync,
+                        content: self.content(rule.1, spec, object, source),
+                        known_since,
+                        takes_over_from: None,
+                    };
+                    claim.takes_over_from = self.takes_over_from(&claim, source, policy, write);
+                    claims.push(claim);
+                }
             }
+        }
+    }
+
+    /// A recorded write of the trigger carries its time. A change of the policy or of a source does not, and counts
+    /// from when the leader is bound to have seen it.
+    fn takes_over_from(
+        &self,
+        claim: &Claim,
+        source: Option<usize>,
+        policy: &Value,
+        write: &Written,
+    ) -> Option<Instant> {
+        if claim.known_since.is_none() || claim.content.is_null() {
+            return None;
+        }
+        let writes_trigger = write.id == *claim.trigger.id();
+        let has_settled_source = source.is_none_or(|source| !self.written_sources.contains(&source));
+        let delay = if writes_trigger && Self::was_recorded(write, policy) && has_settled_source {
+            CLOCK_RESOLUTION
+        } else if self.has_no_faults {
+            LONGEST_LAG_WITHOUT_FAULTS
+        } else {
+            NEXT_ROUND
+        };
+        let by_this_write = write.stored + delay;
+
+        let is_same = |it: &&Claim| it.rule == claim.rule && it.trigger == claim.trigger && it.copy == claim.copy;
+        let before = self.now().claims.iter().find(is_same).and_then(|it| it.takes_over_from);
+        let may_hide_earlier_write = writes_trigger && self.may_lose_history;
+        match before {
+            Some(before) if before <= self.round_began || !may_hide_earlier_write => Some(before.min(by_this_write)),
+            _ => Some(by_this_write),
         }
     }
 

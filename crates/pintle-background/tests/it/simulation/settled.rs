@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use pintle_value::Value;
 
-use super::audit::{Audit, CLOCK_RESOLUTION, TrackedSecret, may_delete};
+use super::audit::{Audit, TrackedSecret, may_delete};
 use super::model::Claim;
 use super::policies::Rule;
 use crate::cluster::{Cluster, Written};
@@ -40,7 +40,7 @@ impl Audit {
                 .iter()
                 .filter(|write| !write.old.is_null() || tracked.created < write.stored)
                 .count();
-            let may_be_unseen = !self.has_no_faults && writes.iter().any(|write| write.new.is_null());
+            let may_be_unseen = !self.model.has_no_faults && writes.iter().any(|write| write.new.is_null());
             let is_replaced = writes.iter().any(|deletion| {
                 let follows = |write: &Written| {
                     write.id == deletion.id
@@ -77,8 +77,9 @@ impl Audit {
                     secret["data"], claim.content
                 ));
             }
-            if !is_met && tracked.own_data.is_some() && !is_merged(claim, &secret) && cluster.failures.lock().is_empty()
-            {
+            let may_be_users =
+                tracked.own_data.is_some() || tracked.was_wanted_at_creation && !tracked.is_made_by_leader;
+            if !is_met && may_be_users && !is_merged(claim, &secret) && cluster.failures.lock().is_empty() {
                 return Err(format!(
                     "{copy} is the user's and is not as {rule:?} wants it, and nobody was told"
                 ));
@@ -94,9 +95,8 @@ impl Audit {
         let since = rivals().filter_map(|rival| rival.known_since).max().unwrap();
         let is_labelled =
             rivals().all(|rival| secret.labels()["generate.kyverno.io/policy-name"] == &*rival.policy_name);
-        let is_squatter = tracked.was_wanted_at_creation
-            && tracked.created >= since + CLOCK_RESOLUTION
-            && since < self.model.round_began;
+        let takes_over_from = rivals().filter_map(|rival| rival.takes_over_from).max().unwrap();
+        let is_squatter = tracked.created >= takes_over_from;
         tracked.own_data.is_none()
             && (is_labelled
                 || is_squatter
@@ -121,6 +121,9 @@ impl Audit {
                 }
                 tracked.is_in_doubt = true;
             }
+            // Turning sync off has released it. Once sync is back, it may cease to be wanted before it is adopted.
+            let is_released = |(rule, _)| now.settings.get(rule).is_some_and(|settings| !settings.sync);
+            tracked.is_in_doubt |= tracked.owners.iter().any(is_released);
         }
         Ok(())
     }
