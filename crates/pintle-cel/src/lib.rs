@@ -30,6 +30,7 @@ pub use eval::{Activation, Arena};
 pub use host::{Call, Host, Offline, Reads};
 pub use library::{examples, reference};
 pub use program::Program;
+pub use required::required_texts;
 pub use syntax::Span;
 pub use types::Type;
 pub use watch::{Observation, Role, Watcher};

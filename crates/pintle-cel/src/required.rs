@@ -6,12 +6,10 @@ use crate::program::{Key, Node};
 use crate::val::Constant;
 use crate::{Program, Slot};
 
-impl Program {
-    /// Texts such that the condition is false whenever the variable's field at `path` is any other text. `None` if the
-    /// condition is not made of `==`, `in`, `&&` and `||` in a way that shows this.
-    pub fn required_texts(&self, slot: Slot, path: &[&str]) -> Option<Vec<Str>> {
-        required(&self.0.root, &|node| is_field(node, slot, path))
-    }
+/// Texts such that the condition is false whenever the variable's field at `path` is any other text. `None` if the
+/// condition is not made of `==`, `in`, `&&` and `||` in a way that shows this.
+pub fn required_texts(program: &Program, slot: Slot, path: &[&str]) -> Option<Vec<Str>> {
+    required(&program.0.root, &|node| is_field(node, slot, path))
 }
 
 fn required(condition: &Node, is_field: &dyn Fn(&Node) -> bool) -> Option<Vec<Str>> {

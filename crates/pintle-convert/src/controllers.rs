@@ -8,7 +8,7 @@ use pintle_cel::syntax;
 use pintle_policy::matcher::ApiType;
 use pintle_value::format_str;
 
-use crate::cel::{Expr, Op};
+use crate::cel::{Expr, Op, source};
 use crate::document;
 use crate::draft::Draft;
 
@@ -120,7 +120,7 @@ impl Relocation<'_> {
 
     fn rewrite(self, expr: &Expr) -> Expr {
         expr.replace(&|node| match node.parts() {
-            (Op::Source(_), _) => node.rewrite_source(&|node| self.in_source(node)),
+            (Op::Source(_), _) => source::rewrite(node, &|node| self.in_source(node)),
             (op @ (Op::Select(_) | Op::Has), [holder, key]) if matches!(key.as_str(), Some("spec" | "metadata")) => {
                 let root = self
                     .own

@@ -11,7 +11,7 @@ use crate::findings::{Result, Unsupported, unsupported};
 use crate::invocation::Invocation;
 use crate::matching::Matching;
 use crate::rule::RuleCompiler;
-use crate::scope::Scope;
+use crate::scope::{Scope, context};
 use crate::term::Term;
 use crate::triggers::Triggers;
 
@@ -104,9 +104,7 @@ fn condition(exception: &Exception, draft: &Draft, compiler: &RuleCompiler<'_>) 
         clauses.push(crate::scope::user().field("username").present());
     }
     clauses.push(false_on_error(
-        &scope
-            .with_context(&compiler.program.gate.context)
-            .conditions(conditions)?,
+        &context::define(&scope, &compiler.program.gate.context).conditions(conditions)?,
     )?);
     let holds = Expr::and(clauses);
     if holds.reads("namespaceObject") && compiler.options.target == crate::Target::Native {

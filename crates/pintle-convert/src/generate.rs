@@ -14,7 +14,7 @@ use crate::invocation::Invocations;
 use crate::placeholders::Placeholders;
 use crate::selector::selects;
 
-use crate::scope::Scope;
+use crate::scope::{Scope, resources};
 use crate::term::Term;
 
 pub(crate) fn draft(
@@ -91,7 +91,7 @@ fn renames_a_clone(rule: &Generation) -> bool {
 fn apply(namespace: &Expr, objects: Expr, scope: &Scope<'_>) -> Result<Expr> {
     match scope.rule.policy_namespace {
         "" => Ok(Expr::fallible("generator.Apply", [namespace.clone(), objects])),
-        _ if scope.is_policy_namespace(namespace) => Ok(Expr::fallible("generator.Apply", [objects])),
+        _ if resources::is_policy_namespace(scope, namespace) => Ok(Expr::fallible("generator.Apply", [objects])),
         _ => unsupported("a namespaced CEL policy generates only in its own namespace"),
     }
 }
@@ -109,13 +109,12 @@ fn generate_call(product: &GenerateTarget, scope: &Scope<'_>) -> Result<Expr> {
             namespace: from,
             name: original,
         } => {
-            let api = scope.resolve_address(address)?;
+            let api = resources::resolve_address(scope, address)?;
             let namespace = text(&address.namespace)?;
             let name = text(&address.name)?;
             let from = text(from)?;
             let original = text(original)?;
-            let source = scope
-                .get(&api.api_version(), &api.plural, &from, &original)?
+            let source = resources::get(scope, &api.api_version(), &api.plural, &from, &original)?
                 .value
                 .named("source");
             let is_source = Expr::and([name.binary("==", &original), namespace.binary("==", &from)]);
@@ -142,8 +141,8 @@ fn generate_call(product: &GenerateTarget, scope: &Scope<'_>) -> Result<Expr> {
                     return unsupported("a kind has a variable");
                 };
                 let (api_version, kind) = kind.rsplit_once('/').unwrap_or(("", kind));
-                let api = scope.resolve_kind(api_version, kind)?;
-                let list = scope.list_of(&api.api_version(), &api.plural, &from, None)?;
+                let api = resources::resolve_kind(scope, api_version, kind)?;
+                let list = resources::list(scope, &api.api_version(), &api.plural, &from, None)?;
                 let item = Var::new("source");
                 let labels = Term::new(item.expr(), list.ty.item()).field("metadata").field("labels");
                 Ok(list
@@ -160,7 +159,7 @@ fn generate_call(product: &GenerateTarget, scope: &Scope<'_>) -> Result<Expr> {
 
 /// The object that a rule's `data` describes.
 fn data_object(address: &Address, data: &Document, scope: &Scope<'_>) -> Result<Expr> {
-    let api = scope.resolve_address(address)?;
+    let api = resources::resolve_address(scope, address)?;
     let mut placeholders = Placeholders::new(scope);
     let content = placeholders.mark_document(data)?;
     if content.as_str().is_some() || content["metadata"].as_str().is_some() {

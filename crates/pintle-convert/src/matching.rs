@@ -7,7 +7,7 @@ use pintle_value::{Value, Wildcard};
 use crate::cel::{Expr, Printer};
 use crate::findings::{Result, Unsupported, unsupported};
 use crate::scope::Scope;
-use crate::scope::{is_same_resource, user};
+use crate::scope::{is_same_resource, request, user};
 use crate::selector::{has_entry, selects};
 use crate::term::Term;
 
@@ -73,7 +73,7 @@ impl Matching<'_> {
                 .map(|it| self.remaining_condition(it, api, operation))
                 .collect::<Result<Vec<_>>>()
         };
-        let metadata = || self.scope.object_or_old().field("metadata");
+        let metadata = || request::object_or_old(self.scope).field("metadata");
         Ok(match matcher {
             Matcher::All(clauses) => Expr::and(each(clauses)?),
             Matcher::Any(clauses) => Expr::or(each(clauses)?),
@@ -92,7 +92,7 @@ impl Matching<'_> {
             Matcher::Namespaces(names) if self.scope.rule.is_cleanup => {
                 is_any(&metadata().field("namespace").or_value(&Expr::literal("")), names)
             }
-            Matcher::Namespaces(names) => is_any(&self.scope.namespace().or_value(&Expr::literal("")), names),
+            Matcher::Namespaces(names) => is_any(&request::namespace(self.scope).or_value(&Expr::literal("")), names),
             Matcher::Annotations(wanted) => {
                 let annotations = metadata().field("annotations");
                 let tests = wanted
@@ -133,7 +133,7 @@ impl Matching<'_> {
             }
             Matcher::NamespaceLabels { selector, .. } => {
                 let namespace = Expr::ident("namespaceObject");
-                let is_there = self.scope.namespace().present();
+                let is_there = request::namespace(self.scope).present();
                 let metadata = Term::nullable(namespace.get("metadata"), Type::metadata(), is_there);
                 selects(selector, &metadata.field("labels"))?
             }
@@ -171,7 +171,7 @@ impl Matching<'_> {
                 .field("name")
                 .or_value(&nothing);
         }
-        let metadata = self.scope.object_or_old().field("metadata");
+        let metadata = request::object_or_old(self.scope).field("metadata");
         metadata
             .field("name")
             .or_value(&metadata.field("generateName").or_value(&nothing))

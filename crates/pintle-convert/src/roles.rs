@@ -6,8 +6,8 @@ use pintle_value::Value;
 
 use crate::cel::{Expr, Var};
 use crate::findings::{Caveat, Result, unsupported};
-use crate::scope::Scope;
 use crate::scope::user;
+use crate::scope::{Scope, resources};
 use crate::term::Term;
 
 /// Whether one of the roles is bound to the user, who must be known.
@@ -17,11 +17,12 @@ pub(crate) fn is_bound(identity: &Identity, scope: &Scope<'_>) -> Result<Expr> {
     }
     scope.note(Caveat::ListsBindings);
     let list = |plural| {
-        Ok(scope
-            .list_of("rbac.authorization.k8s.io/v1", plural, &Expr::literal(""), None)?
-            .value
-            .get("items")
-            .as_dyn())
+        Ok(
+            resources::list(scope, "rbac.authorization.k8s.io/v1", plural, &Expr::literal(""), None)?
+                .value
+                .get("items")
+                .as_dyn(),
+        )
     };
     let all = Expr::concat([list("clusterrolebindings")?, list("rolebindings")?]);
     let var = Var::new("binding");

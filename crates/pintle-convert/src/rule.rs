@@ -15,7 +15,7 @@ use crate::findings::{Caveat, Result, at, unsupported};
 use crate::invocation::Invocations;
 use crate::matching::{Matching, common_selector};
 use crate::scope::is_same_resource;
-use crate::scope::{RuleInfo, Scope, all_in_order};
+use crate::scope::{RuleInfo, Scope, all_in_order, context, request};
 use crate::triggers::{self, Triggers};
 use crate::{Options, generate, mutate, validate, verify_images};
 
@@ -60,11 +60,11 @@ impl<'a> RuleCompiler<'a> {
     pub(crate) fn scope<'s>(&self, info: &'s RuleInfo<'s>) -> Scope<'s> {
         let scope = Scope::new(info);
         let scope = if info.is_cleanup {
-            scope.with("target", scope.object_or_old())
+            scope.with("target", request::object_or_old(&scope))
         } else {
             scope
         };
-        scope.with_context(&self.program.gate.context)
+        context::define(&scope, &self.program.gate.context)
     }
 
     /// What a matcher asks of the triggers, besides their type and operation.

@@ -11,7 +11,7 @@ use crate::findings::{Result, unsupported};
 use crate::invocation::Invocation;
 use crate::matching::Matching;
 use crate::rule::RuleCompiler;
-use crate::scope::{RuleInfo, Scope};
+use crate::scope::{RuleInfo, Scope, request};
 use crate::validate;
 
 /// Each type that sets a rule off, once for each way in which it does.
@@ -95,7 +95,7 @@ fn does_nothing(compiler: &RuleCompiler<'_>, triggers: &Triggers, invocation: In
         _ if preconditions.is(false) => true,
         // A check that always passes is dropped only for deletes. For other operations the pass shows in a report.
         Body::Validate(rule) if invocation.operation() == Operation::Delete && !preconditions.can_fail() => {
-            validate::holds(&rule.check, &scope.object(), &scope).is_ok_and(|holds| holds.is(true))
+            validate::holds(&rule.check, &request::object(&scope), &scope).is_ok_and(|holds| holds.is(true))
         }
         _ => false,
     }

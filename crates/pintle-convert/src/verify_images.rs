@@ -11,7 +11,7 @@ use pintle_value::{Value, format_str, json};
 use crate::cel::{Expr, Var};
 use crate::draft::{Draft, DraftValue};
 use crate::findings::{Caveat, Result, unsupported};
-use crate::scope::Scope;
+use crate::scope::{Scope, request};
 
 pub(crate) fn drafts(
     checks: &[ImageCheck],
@@ -19,7 +19,7 @@ pub(crate) fn drafts(
     preconditions: &[Expr],
     scope: &Scope<'_>,
 ) -> Result<Vec<Draft>> {
-    scope.pod_path()?;
+    request::pod_path(scope)?;
     scope.note(Caveat::SignatureBundles);
     if scope.rule.invocations.requests.contains(Operations::UPDATE) {
         scope.note(Caveat::ExistingViolations);

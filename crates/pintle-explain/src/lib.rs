@@ -18,4 +18,4 @@ pub use input::{Input, Run};
 pub use lines::{Line, LineKind, Violation};
 pub use locations::{Documents, FilePosition, Location};
 pub use report::{Change, Decision, Explanation, Outcome, Rule};
-pub use wording::WIDTH;
+pub use wording::{WIDTH, describe};

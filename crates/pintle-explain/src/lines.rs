@@ -5,7 +5,7 @@ use pintle_value::{Path, Step as Segment, Value};
 use serde::Serialize;
 
 use crate::locations::{self, Document, Documents, Location};
-use crate::{as_written, exceptions};
+use crate::{as_written, exceptions, wording};
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -242,7 +242,7 @@ impl LineBuilder<'_> {
             let field = field.or(enclosing.field).cloned().unwrap_or_default();
             let written = step.at.as_ref().and_then(|at| at.find(enclosing.document.value));
             violations.push(Violation {
-                description: line.as_violation(written.unwrap_or(Value::NULL)),
+                description: wording::as_violation(&line, written.unwrap_or(Value::NULL)),
                 message: step.message.as_deref().map(mask),
                 policy: line.policy.clone().unwrap_or_default(),
                 resource: self.resource.locate_field(&field, self.rule_trace.request.subject()),

@@ -14,7 +14,7 @@ use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::{sleep, sleep_until};
 
 use crate::collection::Delivery;
-use crate::{CallEffects, ControlPlane, Request, status};
+use crate::{CallEffects, ControlPlane, Request, status, write};
 
 /// Clones are closed together.
 #[derive(Clone)]
@@ -215,16 +215,16 @@ async fn write(plane: &dyn ControlPlane, request: &Request) -> Result<Value, Err
     authorize(plane, request)?;
     let server = plane.server();
     loop {
-        let mut write = server.prepare(request)?;
+        let mut write = write::prepare(server, request)?;
         write.new = plane.admit(&write).await?;
-        let stored = match server.commit(&write) {
+        let stored = match write::commit(server, &write) {
             // If the request has a precondition, preparing it again refuses it.
             Err(error) if error.is_conflict() => continue,
             Err(error) if error.is_already_exists() && request.verb == Verb::Apply => continue,
             stored => stored?,
         };
         if request.verb == Verb::Apply && (!write.dry_run || stored == write.old) {
-            server.note_applied(&request.api, &request.body);
+            write::note_applied(server, &request.api, &request.body);
         }
         if !write.dry_run && stored.resource_version() != write.old.resource_version() {
             plane.stored(request, &write, &stored);

@@ -28,7 +28,7 @@ pub mod status;
 #[cfg(test)]
 mod tests;
 mod types;
-mod write;
+pub mod write;
 
 pub use connection::Connection;
 pub use filter::{Filter, Scope};

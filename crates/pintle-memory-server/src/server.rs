@@ -10,9 +10,9 @@ use pintle_policy::matcher::ApiType;
 use pintle_value::{Str, Value};
 use tokio::sync::mpsc::UnboundedReceiver;
 
-use crate::collection::{Collection, Delivery};
+use crate::collection::{Collection, Delivery, key_of};
 use crate::types::Types;
-use crate::{Filter, Scope, status};
+use crate::{Filter, Scope, defaults, status, write};
 
 /// Later than any resourceVersion that a source has given out.
 const FIRST_REVISION_OVER_SOURCE: u64 = 1 << 60;
@@ -202,5 +202,25 @@ impl Server {
         };
         let filled = state.collection(api).fill(&**source, api, scope);
         filled.inspect_err(|error| _ = state.unread.insert(format!("cannot read {}: {error}", api.plural)))
+    }
+
+    /// Stores an object without any check, keeping whatever UID and times it has.
+    pub fn insert(&self, api: &ApiType, mut object: Value) -> Value {
+        if !api.namespaced {
+            object.unset(&["metadata", "namespace"]);
+        }
+        let object = write::stamp(self, api, defaults::complete(object, Value::NULL));
+        let mut state = self.state.lock();
+        let old = state.collection(api).get(&key_of(&object)).clone();
+        state.store(api, &old, object)
+    }
+
+    /// Removes an object whatever its finalizers, as when their controllers are done.
+    pub fn finalize(&self, api: &ApiType, object: &Value) {
+        let mut state = self.state.lock();
+        let stored = state.collection(api).get(&key_of(object)).clone();
+        if stored.uid() == object.uid() {
+            state.store(api, &stored, Value::Null);
+        }
     }
 }

@@ -36,229 +36,214 @@ impl Write {
     }
 }
 
-impl Server {
-    /// Stores an object without any check, keeping whatever UID and times it has.
-    pub fn insert(&self, api: &ApiType, mut object: Value) -> Value {
-        if !api.namespaced {
-            object.unset(&["metadata", "namespace"]);
-        }
-        let object = self.stamp(api, defaults::complete(object, Value::NULL));
-        let mut state = self.state.lock();
-        let old = state.collection(api).get(&key_of(&object)).clone();
-        state.store(api, &old, object)
+/// Works out what a request would write. That a name is taken is found out only by [`commit`].
+pub(crate) fn prepare(server: &Server, request: &Request) -> Result<Write, Error> {
+    let Request {
+        verb,
+        api,
+        namespace,
+        name,
+        body,
+        ..
+    } = request;
+    if api.namespaced && namespace.is_empty() {
+        return Err(status::plain(400, format!("a {} needs a namespace", api.kind)));
     }
-
-    /// Removes an object whatever its finalizers, as when their controllers are done.
-    pub fn finalize(&self, api: &ApiType, object: &Value) {
-        let mut state = self.state.lock();
-        let stored = state.collection(api).get(&key_of(object)).clone();
-        if stored.uid() == object.uid() {
-            state.store(api, &stored, Value::Null);
-        }
+    let old = if *verb == Verb::Create {
+        Value::Null
+    } else {
+        server.get(api, namespace, name)?
+    };
+    if old.is_null() && !matches!(verb, Verb::Create | Verb::Apply) {
+        return Err(status::not_found(&api.plural, name));
     }
-
-    /// Works out what a request would write. That a name is taken is found out only by [`Server::commit`].
-    pub(crate) fn prepare(&self, request: &Request) -> Result<Write, Error> {
-        let Request {
-            verb,
-            api,
-            namespace,
-            name,
-            body,
-            ..
-        } = request;
-        if api.namespaced && namespace.is_empty() {
-            return Err(status::plain(400, format!("a {} needs a namespace", api.kind)));
-        }
-        let old = if *verb == Verb::Create {
-            Value::Null
-        } else {
-            self.get(api, namespace, name)?
-        };
-        if old.is_null() && !matches!(verb, Verb::Create | Verb::Apply) {
-            return Err(status::not_found(&api.plural, name));
-        }
-        let expected = &body[if *verb == Verb::Delete {
-            "preconditions"
-        } else {
-            "metadata"
-        }];
-        let differs = |key: &str| !expected[key].text().is_empty() && expected[key] != old["metadata"][key];
-        if *verb == Verb::Create && differs("resourceVersion") {
-            return Err(status::plain(
-                500,
-                "resourceVersion should not be set on objects to be created",
-            ));
-        }
-        if *verb != Verb::Create && (differs("uid") || differs("resourceVersion") && !old.is_null()) {
-            return Err(status::conflict(api, name));
-        }
-        let new = match verb {
-            Verb::Delete => Value::Null,
-            Verb::Merge => self.writable_part(request, &old, merge::patch(old.clone(), body)),
-            Verb::Apply => self.writable_part(request, &old, merge::apply(&old, &self.last_applied(api, &old), body)),
-            _ => self.writable_part(request, &old, body.clone()),
-        };
-        let new = if new.is_null() {
-            new
-        } else {
-            self.inherit(api, &old, defaults::complete(new, Value::NULL))
-        };
-        let write = Write {
-            user: request.user.clone(),
-            api: api.clone(),
-            old,
-            new,
-            dry_run: request.dry_run,
-        };
-        self.check(&write)?;
-        Ok(write)
+    let expected = &body[if *verb == Verb::Delete {
+        "preconditions"
+    } else {
+        "metadata"
+    }];
+    let differs = |key: &str| !expected[key].text().is_empty() && expected[key] != old["metadata"][key];
+    if *verb == Verb::Create && differs("resourceVersion") {
+        return Err(status::plain(
+            500,
+            "resourceVersion should not be set on objects to be created",
+        ));
     }
-
-    /// Validates a write, and that its namespace takes new objects.
-    pub fn check(&self, write: &Write) -> Result<(), Error> {
-        if write.new.is_null() {
-            return Ok(());
-        }
-        let (namespace, name) = (write.new.namespace(), write.new.name());
-        if write.old.is_null() && write.api.namespaced {
-            match self.get(&types::namespaces(), "", namespace)? {
-                Value::Null if !self.setup.implies_namespaces => {
-                    return Err(status::not_found("namespaces", namespace));
-                }
-                found if found.is_terminating() => return Err(status::terminating(namespace, name)),
-                _ => {}
-            }
-        }
-        validate(&write.old, &write.new)
+    if *verb != Verb::Create && (differs("uid") || differs("resourceVersion") && !old.is_null()) {
+        return Err(status::conflict(api, name));
     }
-
-    /// Stores an admitted write, provided that the object is still as it was. Gives what is stored now.
-    pub fn commit(&self, write: &Write) -> Result<Value, Error> {
-        let Write { api, old, new, .. } = write;
-        // This also reads the name from the source, where it may be taken.
-        self.get(api, write.subject().namespace(), write.subject().name())?;
-        let mut new = if new.is_null() {
-            self.deleted(api, old)
-        } else {
-            new.clone()
-        };
-        let may_be_removed = write.new.is_null() || has_finalizers(api, old);
-        if new.is_terminating() && may_be_removed && !has_finalizers(api, &new) {
-            new = Value::Null;
-        }
-        if old.generation() > 0 && !new.is_null() {
-            let has_changed = !content(old).eq(content(&new)) || old.is_terminating() != new.is_terminating();
-            new.set(&["metadata", "generation"], old.generation() + i64::from(has_changed));
-        }
-        let mut state = self.state.lock();
-        let stored = state.collection(api).get(&key_of(write.subject()));
-        match (old.is_null(), stored.is_null()) {
-            (true, false) => Err(status::already_exists(api, stored.name())),
-            _ if stored.resource_version() != old.resource_version() => Err(status::conflict(api, old.name())),
-            _ if write.dry_run || new == *old => Ok(new),
-            _ => Ok(state.store(api, old, new)),
-        }
-    }
-
-    /// Gives an object the metadata that the server keeps for it, which is new if `old` is null.
-    pub fn inherit(&self, api: &ApiType, old: &Value, mut new: Value) -> Value {
-        for key in SERVER_METADATA {
-            match old["metadata"].get(key) {
-                Some(value) if new["metadata"][key] == *value => {}
-                Some(value) => new.set(&["metadata", key], value),
-                None => _ = new.unset(&["metadata", key]),
-            }
-        }
-        if old.is_null() { self.stamp(api, new) } else { new }
-    }
-
-    fn stamp(&self, api: &ApiType, mut object: Value) -> Value {
-        let number = {
-            let mut state = self.state.lock();
-            state.uids += 1;
-            state.uids
-        };
-        if let ("", Some(stem)) = (object.name(), object["metadata"]["generateName"].as_str()) {
-            let name = format!("{stem}{number:05x}");
-            object.set(&["metadata", "name"], name);
-        }
-        let has_generation = !matches!(api.group.as_str(), "" | "rbac.authorization.k8s.io");
-        let generation = has_generation.then(|| ("generation", Value::from(1)));
-        let uid = Value::from(format!("00000000-0000-4000-8000-{number:012x}"));
-        for (key, value) in [("uid", uid), ("creationTimestamp", self.timestamp())]
-            .into_iter()
-            .chain(generation)
-        {
-            if object["metadata"][key].is_null() {
-                object.set(&["metadata", key], value);
-            }
-        }
-        object
-    }
-
-    fn timestamp(&self) -> Value {
-        format!("{:.0}", self.now()).into()
-    }
-
-    /// What is left of an object that is deleted.
-    fn deleted(&self, api: &ApiType, old: &Value) -> Value {
-        let mut marked = old.clone();
-        if !old.is_terminating() {
-            marked.set(&["metadata", "deletionTimestamp"], self.timestamp());
-            if api.is_namespace() {
-                marked.set(&["status", "phase"], "Terminating");
-            }
-        }
-        marked
-    }
-
-    /// The stored object with the part of `given` that the request's resource or subresource may write.
-    fn writable_part(&self, request: &Request, old: &Value, mut given: Value) -> Value {
-        let Request { api, namespace, .. } = request;
-        let has_status = || {
-            self.types
-                .lock()
-                .find(&api.group, &api.version, &api.plural, "status")
-                .is_some()
-        };
-        let (mut new, keys, from): (_, &[&str], _) = match api.subresource.as_str() {
-            "status" => (old.clone(), &["status"], &given),
-            "scale" => (old.clone(), &["spec", "replicas"], &given),
-            _ => {
-                if given.kind().is_empty() {
-                    given.set(&["apiVersion"], api.api_version());
-                    given.set(&["kind"], &api.kind);
-                }
-                if namespace.is_empty() {
-                    given.unset(&["metadata", "namespace"]);
-                }
-                if !has_status() {
-                    return given;
-                }
-                (given, &["status"], old)
-            }
-        };
-        match from.at(keys) {
-            Some(value) => new.set(keys, value),
-            None => _ = new.unset(keys),
-        }
+    let new = match verb {
+        Verb::Delete => Value::Null,
+        Verb::Merge => writable_part(server, request, &old, merge::patch(old.clone(), body)),
+        Verb::Apply => writable_part(
+            server,
+            request,
+            &old,
+            merge::apply(&old, &last_applied(server, api, &old), body),
+        ),
+        _ => writable_part(server, request, &old, body.clone()),
+    };
+    let new = if new.is_null() {
         new
-    }
+    } else {
+        inherit(server, api, &old, defaults::complete(new, Value::NULL))
+    };
+    let write = Write {
+        user: request.user.clone(),
+        api: api.clone(),
+        old,
+        new,
+        dry_run: request.dry_run,
+    };
+    check(server, &write)?;
+    Ok(write)
+}
 
-    /// An object that was never applied here is taken to be as its manager last asked, so all of its body is theirs.
-    fn last_applied(&self, api: &ApiType, old: &Value) -> Value {
-        let known = self.state.lock().collection(api).applied.get(&key_of(old)).cloned();
-        known.unwrap_or_else(|| Value::object(content(old).map(|(key, value)| (key.clone(), value))))
+/// Validates a write, and that its namespace takes new objects.
+pub fn check(server: &Server, write: &Write) -> Result<(), Error> {
+    if write.new.is_null() {
+        return Ok(());
     }
+    let (namespace, name) = (write.new.namespace(), write.new.name());
+    if write.old.is_null() && write.api.namespaced {
+        match server.get(&types::namespaces(), "", namespace)? {
+            Value::Null if !server.setup.implies_namespaces => {
+                return Err(status::not_found("namespaces", namespace));
+            }
+            found if found.is_terminating() => return Err(status::terminating(namespace, name)),
+            _ => {}
+        }
+    }
+    validate(&write.old, &write.new)
+}
 
-    pub(crate) fn note_applied(&self, api: &ApiType, manifest: &Value) {
-        self.state
+/// Stores an admitted write, provided that the object is still as it was. Gives what is stored now.
+pub fn commit(server: &Server, write: &Write) -> Result<Value, Error> {
+    let Write { api, old, new, .. } = write;
+    // This also reads the name from the source, where it may be taken.
+    server.get(api, write.subject().namespace(), write.subject().name())?;
+    let mut new = if new.is_null() {
+        deleted(server, api, old)
+    } else {
+        new.clone()
+    };
+    let may_be_removed = write.new.is_null() || has_finalizers(api, old);
+    if new.is_terminating() && may_be_removed && !has_finalizers(api, &new) {
+        new = Value::Null;
+    }
+    if old.generation() > 0 && !new.is_null() {
+        let has_changed = !content(old).eq(content(&new)) || old.is_terminating() != new.is_terminating();
+        new.set(&["metadata", "generation"], old.generation() + i64::from(has_changed));
+    }
+    let mut state = server.state.lock();
+    let stored = state.collection(api).get(&key_of(write.subject()));
+    match (old.is_null(), stored.is_null()) {
+        (true, false) => Err(status::already_exists(api, stored.name())),
+        _ if stored.resource_version() != old.resource_version() => Err(status::conflict(api, old.name())),
+        _ if write.dry_run || new == *old => Ok(new),
+        _ => Ok(state.store(api, old, new)),
+    }
+}
+
+/// Gives an object the metadata that the server keeps for it, which is new if `old` is null.
+pub fn inherit(server: &Server, api: &ApiType, old: &Value, mut new: Value) -> Value {
+    for key in SERVER_METADATA {
+        match old["metadata"].get(key) {
+            Some(value) if new["metadata"][key] == *value => {}
+            Some(value) => new.set(&["metadata", key], value),
+            None => _ = new.unset(&["metadata", key]),
+        }
+    }
+    if old.is_null() { stamp(server, api, new) } else { new }
+}
+
+pub(crate) fn stamp(server: &Server, api: &ApiType, mut object: Value) -> Value {
+    let number = {
+        let mut state = server.state.lock();
+        state.uids += 1;
+        state.uids
+    };
+    if let ("", Some(stem)) = (object.name(), object["metadata"]["generateName"].as_str()) {
+        let name = format!("{stem}{number:05x}");
+        object.set(&["metadata", "name"], name);
+    }
+    let has_generation = !matches!(api.group.as_str(), "" | "rbac.authorization.k8s.io");
+    let generation = has_generation.then(|| ("generation", Value::from(1)));
+    let uid = Value::from(format!("00000000-0000-4000-8000-{number:012x}"));
+    for (key, value) in [("uid", uid), ("creationTimestamp", timestamp(server))]
+        .into_iter()
+        .chain(generation)
+    {
+        if object["metadata"][key].is_null() {
+            object.set(&["metadata", key], value);
+        }
+    }
+    object
+}
+
+fn timestamp(server: &Server) -> Value {
+    format!("{:.0}", server.now()).into()
+}
+
+/// What is left of an object that is deleted.
+fn deleted(server: &Server, api: &ApiType, old: &Value) -> Value {
+    let mut marked = old.clone();
+    if !old.is_terminating() {
+        marked.set(&["metadata", "deletionTimestamp"], timestamp(server));
+        if api.is_namespace() {
+            marked.set(&["status", "phase"], "Terminating");
+        }
+    }
+    marked
+}
+
+/// The stored object with the part of `given` that the request's resource or subresource may write.
+fn writable_part(server: &Server, request: &Request, old: &Value, mut given: Value) -> Value {
+    let Request { api, namespace, .. } = request;
+    let has_status = || {
+        server
+            .types
             .lock()
-            .collection(api)
-            .applied
-            .insert(key_of(manifest), manifest.clone());
+            .find(&api.group, &api.version, &api.plural, "status")
+            .is_some()
+    };
+    let (mut new, keys, from): (_, &[&str], _) = match api.subresource.as_str() {
+        "status" => (old.clone(), &["status"], &given),
+        "scale" => (old.clone(), &["spec", "replicas"], &given),
+        _ => {
+            if given.kind().is_empty() {
+                given.set(&["apiVersion"], api.api_version());
+                given.set(&["kind"], &api.kind);
+            }
+            if namespace.is_empty() {
+                given.unset(&["metadata", "namespace"]);
+            }
+            if !has_status() {
+                return given;
+            }
+            (given, &["status"], old)
+        }
+    };
+    match from.at(keys) {
+        Some(value) => new.set(keys, value),
+        None => _ = new.unset(keys),
     }
+    new
+}
+
+/// An object that was never applied here is taken to be as its manager last asked, so all of its body is theirs.
+fn last_applied(server: &Server, api: &ApiType, old: &Value) -> Value {
+    let known = server.state.lock().collection(api).applied.get(&key_of(old)).cloned();
+    known.unwrap_or_else(|| Value::object(content(old).map(|(key, value)| (key.clone(), value))))
+}
+
+pub(crate) fn note_applied(server: &Server, api: &ApiType, manifest: &Value) {
+    server
+        .state
+        .lock()
+        .collection(api)
+        .applied
+        .insert(key_of(manifest), manifest.clone());
 }
 
 /// A Namespace always has one, which [`Server::finalize`] removes.

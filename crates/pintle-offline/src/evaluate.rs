@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use pintle_engine::{AdmissionOptions, Effect, Evaluation, Evaluator, Outcome, Request, Rules, admit, evaluate};
-use pintle_policy::matcher::{Operation, Payload};
+use pintle_policy::matcher::Operation;
 use pintle_policy::{Entry, Phase, Policy, PolicySet};
 use pintle_value::Value;
 
@@ -39,78 +39,38 @@ impl ObjectResults {
     }
 }
 
-impl OfflineCluster {
-    /// Evaluates a Kubernetes object that has been through [`crate::Types::with_default_namespace`]. Without an
-    /// operation, the values' is used, or else `CREATE`.
-    pub fn evaluate_object(&self, policies: &PolicySet, object: &Value, operation: Option<Operation>) -> ObjectResults {
-        let mut object_results = self.run(policies, self.creation(object), operation);
-        let has_json_policy = policies
-            .policies()
-            .iter()
-            .any(|policy| policy.settings.payload == Some(Payload::Json));
-        if has_json_policy {
-            let mut as_document = self
-                .evaluate_payload(policies, Payload::Json, &object_results.object)
-                .responses;
-            // A DeletingPolicy applies to a Kubernetes object only if its `matchConstraints` name the resource.
-            as_document.retain(|response| response.phase != Phase::Delete);
-            object_results.responses.extend(as_document);
-        }
-        object_results
-    }
-
-    pub(crate) fn creation(&self, object: &Value) -> Request {
-        let request = Request::new(Operation::Create, self.types.of(&object.gvk()), object.clone());
-        if self.user.user_info.is_null() {
-            request
-        } else {
-            request.with_user(self.user.user_info.clone())
-        }
-    }
-
-    /// Evaluates a document that is not a Kubernetes object.
-    pub fn evaluate_payload(&self, policies: &PolicySet, form: Payload, document: &Value) -> ObjectResults {
-        self.run(
-            policies,
-            Request::payload(form, document.clone()),
-            Some(Operation::Create),
-        )
-    }
-
-    /// Evaluates a request as it is given, such as one that was saved.
-    pub fn evaluate_request(&self, policies: &PolicySet, request: Request) -> ObjectResults {
-        let operation = request.operation();
-        self.run(policies, request, Some(operation))
-    }
-
-    fn run(&self, policies: &PolicySet, request: Request, operation: Option<Operation>) -> ObjectResults {
-        let rules = if self.trace.is_some() {
-            Rules::Unfiltered
-        } else {
-            Rules::All
-        };
-        let admission_options = AdmissionOptions {
-            rules,
-            ..AdmissionOptions::default()
-        };
-        let evaluator = ByPolicy {
-            offline: self,
-            policies,
-            operation,
-        };
-        let decision = admit(policies, &request, &admission_options, &evaluator);
-        let refusals = decision.refusals().cloned().collect();
-        let given = request.object().clone();
-        let mut outcomes = decision.outcomes;
-        let admitted = request.mutated(decision.object, &outcomes);
-        let (background, _) = admission_options.select(policies, &admitted, &AFTER_ADMISSION);
-        outcomes.extend(evaluator.evaluate(&background, &admitted).outcomes);
-        let object = admitted.object().clone();
-        ObjectResults {
-            responses: responses(outcomes, given, &object),
-            object,
-            refusals,
-        }
+pub(crate) fn run(
+    offline: &OfflineCluster,
+    policies: &PolicySet,
+    request: Request,
+    operation: Option<Operation>,
+) -> ObjectResults {
+    let rules = if offline.trace.is_some() {
+        Rules::Unfiltered
+    } else {
+        Rules::All
+    };
+    let admission_options = AdmissionOptions {
+        rules,
+        ..AdmissionOptions::default()
+    };
+    let evaluator = ByPolicy {
+        offline,
+        policies,
+        operation,
+    };
+    let decision = admit(policies, &request, &admission_options, &evaluator);
+    let refusals = decision.refusals().cloned().collect();
+    let given = request.object().clone();
+    let mut outcomes = decision.outcomes;
+    let admitted = request.mutated(decision.object, &outcomes);
+    let (background, _) = admission_options.select(policies, &admitted, &AFTER_ADMISSION);
+    outcomes.extend(evaluator.evaluate(&background, &admitted).outcomes);
+    let object = admitted.object().clone();
+    ObjectResults {
+        responses: responses(outcomes, given, &object),
+        object,
+        refusals,
     }
 }
 

@@ -13,7 +13,7 @@ mod inputs;
 mod network;
 mod objects;
 mod registries;
-mod replay;
+pub mod replay;
 mod types;
 mod variables;
 mod world;
@@ -27,13 +27,13 @@ pub use inputs::Inputs;
 pub use objects::Objects;
 use pintle_api::cli::{Context, MockCall, UserInfo};
 use pintle_cluster::{Client, Cluster};
-use pintle_engine::World;
 use pintle_engine::trace::Trace;
 use pintle_engine::world::Options;
+use pintle_engine::{Request, World};
 use pintle_files::{Diagnostics, Finder, Manifest};
-use pintle_policy::Kind;
+use pintle_policy::matcher::{Operation, Payload};
+use pintle_policy::{Kind, Phase, PolicySet};
 use pintle_value::{Str, Value};
-pub use replay::Replay;
 use tokio::runtime::Runtime;
 pub use types::Types;
 pub use variables::Variables;
@@ -135,5 +135,54 @@ impl OfflineCluster {
         self.has_context = true;
         self.store(context.spec.resources);
         self.images.extend(context.spec.images);
+    }
+
+    /// The world as no policy in particular sees it.
+    pub fn world(&self) -> impl World + use<'_> {
+        world::without_policy(self)
+    }
+
+    pub(crate) fn creation(&self, object: &Value) -> Request {
+        let request = Request::new(Operation::Create, self.types.of(&object.gvk()), object.clone());
+        if self.user.user_info.is_null() {
+            request
+        } else {
+            request.with_user(self.user.user_info.clone())
+        }
+    }
+
+    /// Evaluates a Kubernetes object that has been through [`crate::Types::with_default_namespace`]. Without an
+    /// operation, the values' is used, or else `CREATE`.
+    pub fn evaluate_object(&self, policies: &PolicySet, object: &Value, operation: Option<Operation>) -> ObjectResults {
+        let mut object_results = evaluate::run(self, policies, self.creation(object), operation);
+        let has_json_policy = policies
+            .policies()
+            .iter()
+            .any(|policy| policy.settings.payload == Some(Payload::Json));
+        if has_json_policy {
+            let mut as_document = self
+                .evaluate_payload(policies, Payload::Json, &object_results.object)
+                .responses;
+            // A DeletingPolicy applies to a Kubernetes object only if its `matchConstraints` name the resource.
+            as_document.retain(|response| response.phase != Phase::Delete);
+            object_results.responses.extend(as_document);
+        }
+        object_results
+    }
+
+    /// Evaluates a document that is not a Kubernetes object.
+    pub fn evaluate_payload(&self, policies: &PolicySet, form: Payload, document: &Value) -> ObjectResults {
+        evaluate::run(
+            self,
+            policies,
+            Request::payload(form, document.clone()),
+            Some(Operation::Create),
+        )
+    }
+
+    /// Evaluates a request as it is given, such as one that was saved.
+    pub fn evaluate_request(&self, policies: &PolicySet, request: Request) -> ObjectResults {
+        let operation = request.operation();
+        evaluate::run(self, policies, request, Some(operation))
     }
 }

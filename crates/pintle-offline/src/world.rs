@@ -36,18 +36,16 @@ pub(crate) struct PolicyWorld<'a> {
     labels_any_namespace: bool,
 }
 
-impl OfflineCluster {
-    /// The world as no policy in particular sees it.
-    pub fn world(&self) -> impl World + use<'_> {
-        static NO_POLICIES: LazyLock<PolicySet> = LazyLock::new(PolicySet::default);
-        PolicyWorld {
-            offline: self,
-            policies: &NO_POLICIES,
-            policy: None,
-            values: Value::NULL,
-            has_targets: false,
-            labels_any_namespace: true,
-        }
+/// The world as no policy in particular sees it.
+pub(crate) fn without_policy(offline: &OfflineCluster) -> PolicyWorld<'_> {
+    static NO_POLICIES: LazyLock<PolicySet> = LazyLock::new(PolicySet::default);
+    PolicyWorld {
+        offline,
+        policies: &NO_POLICIES,
+        policy: None,
+        values: Value::NULL,
+        has_targets: false,
+        labels_any_namespace: true,
     }
 }
 

@@ -11,35 +11,33 @@ pub struct Address<'a> {
     pub name: &'a str,
 }
 
-impl Matcher {
-    /// The only namespaces in which it can hold; `None` if it may hold in any.
-    pub(crate) fn namespaces(&self) -> Option<Vec<Str>> {
-        self.literals(|clause| match clause {
-            Self::Namespaces(patterns) => Some(patterns),
-            _ => None,
-        })
-    }
+/// The only namespaces in which it can hold; `None` if it may hold in any.
+pub(crate) fn namespaces(matcher: &Matcher) -> Option<Vec<Str>> {
+    literals(matcher, |clause| match clause {
+        Matcher::Namespaces(patterns) => Some(patterns),
+        _ => None,
+    })
+}
 
-    /// The only names for which it can hold; `None` if it may hold for any.
-    pub(crate) fn names(&self) -> Option<Vec<Str>> {
-        self.literals(|clause| match clause {
-            Self::Names(patterns) => Some(patterns),
-            _ => None,
-        })
-    }
+/// The only names for which it can hold; `None` if it may hold for any.
+pub(crate) fn names(matcher: &Matcher) -> Option<Vec<Str>> {
+    literals(matcher, |clause| match clause {
+        Matcher::Names(patterns) => Some(patterns),
+        _ => None,
+    })
+}
 
-    fn literals(&self, patterns: fn(&Self) -> Option<&Vec<Wildcard>>) -> Option<Vec<Str>> {
-        match self {
-            Self::All(clauses) => clauses.iter().find_map(|clause| clause.literals(patterns)),
-            Self::Any(clauses) => clauses
-                .iter()
-                .map(|clause| clause.literals(patterns))
-                .collect::<Option<Vec<_>>>()
-                .map(|it| it.concat()),
-            clause => patterns(clause)?
-                .iter()
-                .map(|pattern| pattern.literal().cloned())
-                .collect(),
-        }
+fn literals(matcher: &Matcher, patterns: fn(&Matcher) -> Option<&Vec<Wildcard>>) -> Option<Vec<Str>> {
+    match matcher {
+        Matcher::All(clauses) => clauses.iter().find_map(|clause| literals(clause, patterns)),
+        Matcher::Any(clauses) => clauses
+            .iter()
+            .map(|clause| literals(clause, patterns))
+            .collect::<Option<Vec<_>>>()
+            .map(|it| it.concat()),
+        clause => patterns(clause)?
+            .iter()
+            .map(|pattern| pattern.literal().cloned())
+            .collect(),
     }
 }

@@ -13,7 +13,7 @@ use pintle_value::Str;
 use rpds::{HashTrieMapSync, RedBlackTreeSetSync};
 
 use crate::cel::SLOTS;
-use crate::{Address, Exception, Guard, Reads};
+use crate::{Address, Exception, Guard, Reads, addresses};
 
 /// An exception that names more pairs of a namespace and a name is indexed by its namespaces alone.
 const MAX_PAIRS: usize = 64;
@@ -228,9 +228,12 @@ fn address_keys(exception: &Exception) -> Vec<u64> {
     let [namespaces, names] = match &exception.guard {
         Some(Guard::Cel(guard)) => ["namespace", "name"].map(|field| {
             let mut conditions = guard.conditions.iter();
-            conditions.find_map(|condition| condition.required_texts(SLOTS.object, &["metadata", field]))
+            conditions.find_map(|condition| pintle_cel::required_texts(condition, SLOTS.object, &["metadata", field]))
         }),
-        _ => [exception.matcher.namespaces(), exception.matcher.names()],
+        _ => [
+            addresses::namespaces(&exception.matcher),
+            addresses::names(&exception.matcher),
+        ],
     };
     match (namespaces, names) {
         (Some(namespaces), Some(names)) if namespaces.len() * names.len() <= MAX_PAIRS => namespaces

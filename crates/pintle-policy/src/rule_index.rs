@@ -4,7 +4,7 @@ use foldhash::HashMap;
 use pintle_value::Str;
 
 use crate::matcher::{ApiType, Coverage};
-use crate::{Policy, Rule};
+use crate::{Policy, Rule, addresses};
 
 /// Positions in a list of rules.
 #[derive(Debug, Default)]
@@ -24,7 +24,7 @@ struct ByNamespace {
 impl RuleIndex {
     pub(crate) fn insert(&mut self, position: usize, policy: &Policy, rule: &Rule, coverage: &[Coverage]) {
         let namespaces = if policy.id.namespace.is_empty() {
-            rule.matcher.namespaces()
+            addresses::namespaces(&rule.matcher)
         } else {
             Some(vec![policy.id.namespace.clone()])
         };

@@ -3,7 +3,7 @@
 use pintle_admission::preview::{self, Decision};
 use pintle_background::Id;
 use pintle_engine::{Outcome, Request, world};
-use pintle_memory_server::Write;
+use pintle_memory_server::{Write, write};
 use pintle_policy::PolicySet;
 use pintle_policy::matcher::{ApiType, Operation};
 use pintle_value::Value;
@@ -88,13 +88,13 @@ impl Admission<'_> {
             new,
             dry_run: false,
         };
-        self.overlay.server.check(&write)?;
+        write::check(&self.overlay.server, &write)?;
         self.overlay.register(write.subject());
         let (admitted, outcomes) = self.call_webhooks(&write)?;
         write.new = admitted;
         let stored = self
             .overlay
-            .finish_deletion(&write, self.overlay.server.commit(&write)?);
+            .finish_deletion(&write, write::commit(&self.overlay.server, &write)?);
         Ok((stored, outcomes))
     }
 

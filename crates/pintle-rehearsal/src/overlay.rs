@@ -13,7 +13,7 @@ use pintle_background::rehearsal::is_bookkeeping;
 use pintle_cluster::{Cluster, Config, types};
 use pintle_engine::world::Error;
 use pintle_engine::{Request, Secrecy};
-use pintle_memory_server::{Scope, Server, Setup, Source, Write, defaults, merge};
+use pintle_memory_server::{Scope, Server, Setup, Source, Write, defaults, merge, write};
 use pintle_policy::PolicySet;
 use pintle_policy::matcher::{ApiType, TypePattern};
 use pintle_value::{LAST_APPLIED, Str, Value, json};
@@ -186,8 +186,12 @@ impl Overlay {
         } else {
             None
         };
-        self.server
-            .inherit(api, stored, defaults::complete(merged, &schema.unwrap_or_default()))
+        write::inherit(
+            &self.server,
+            api,
+            stored,
+            defaults::complete(merged, &schema.unwrap_or_default()),
+        )
     }
 
     /// The user that a role acts as.

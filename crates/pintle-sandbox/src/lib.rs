@@ -6,7 +6,6 @@
 //!
 //! Internal to Pintle: this crate is not a stable API.
 
-mod api;
 mod control_plane;
 mod credentials;
 pub mod demo;

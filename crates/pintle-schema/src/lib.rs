@@ -8,7 +8,6 @@
 //! Internal to Pintle: this crate is not a stable API.
 
 mod built_in;
-mod conform;
 mod resources;
 mod types;
 

@@ -1,28 +1,9 @@
 //! How much memory a value takes.
 
-use crate::{Str, Value};
+use crate::Str;
 
 /// What a shared allocation takes besides its content: its count, its list's header and the allocator's rounding.
 pub(crate) const ALLOCATION: usize = 56;
-
-impl Value {
-    /// An estimate of the bytes that this value holds, as if it shared nothing. It walks the value, but parses nothing
-    /// that was left for later.
-    pub fn footprint(&self) -> usize {
-        match self {
-            Self::String(text) => of_text(text),
-            Self::Array(items) if !items.is_empty() => {
-                ALLOCATION
-                    + items
-                        .iter()
-                        .map(|item| size_of::<Self>() + item.footprint())
-                        .sum::<usize>()
-            }
-            Self::Object(object) => object.footprint(),
-            _ => 0,
-        }
-    }
-}
 
 pub(crate) fn of_text(text: &Str) -> usize {
     if text.is_heap_allocated() {

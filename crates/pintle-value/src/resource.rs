@@ -4,12 +4,12 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Str, Value, format_str};
+use crate::{Str, format_str};
 
 /// The annotation in which `kubectl apply` keeps a copy of the manifest.
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
-const SERVER_METADATA: [&str; 8] = [
+pub(crate) const SERVER_METADATA: [&str; 8] = [
     "uid",
     "resourceVersion",
     "generation",
@@ -90,65 +90,5 @@ fn join(group: &str, version: &Str) -> Str {
         version.clone()
     } else {
         format_str!("{group}/{version}")
-    }
-}
-
-/// Reads a value as a Kubernetes object. A text field that is absent reads as empty.
-impl Value {
-    pub fn api_version(&self) -> &str {
-        self["apiVersion"].text()
-    }
-
-    pub fn kind(&self) -> &str {
-        self["kind"].text()
-    }
-
-    pub fn gvk(&self) -> Gvk {
-        Gvk::new(self.api_version(), self.kind())
-    }
-
-    pub fn name(&self) -> &str {
-        self["metadata"]["name"].text()
-    }
-
-    pub fn namespace(&self) -> &str {
-        self["metadata"]["namespace"].text()
-    }
-
-    pub fn uid(&self) -> &str {
-        self["metadata"]["uid"].text()
-    }
-
-    pub fn resource_version(&self) -> &str {
-        self["metadata"]["resourceVersion"].text()
-    }
-
-    /// The `resourceVersion` as a number, which orders the states of one resource. Zero if it is not one.
-    pub fn revision(&self) -> u64 {
-        self.resource_version().parse().unwrap_or_default()
-    }
-
-    pub fn generation(&self) -> i64 {
-        self["metadata"]["generation"].as_i64().unwrap_or_default()
-    }
-
-    pub fn labels(&self) -> &Value {
-        &self["metadata"]["labels"]
-    }
-
-    pub fn annotations(&self) -> &Value {
-        &self["metadata"]["annotations"]
-    }
-
-    /// Whether the object has been deleted and only waits for its finalizers or grace period.
-    pub fn is_terminating(&self) -> bool {
-        !self["metadata"]["deletionTimestamp"].is_null()
-    }
-
-    /// Removes the metadata that the API server assigns to a stored object, which a copy must not inherit.
-    pub fn unset_server_metadata(&mut self) {
-        for key in SERVER_METADATA {
-            self.unset(&["metadata", key]);
-        }
     }
 }

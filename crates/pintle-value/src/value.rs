@@ -2,6 +2,8 @@
 
 use std::ops::Index;
 
+use crate::footprint::{ALLOCATION, of_text};
+use crate::resource::{Gvk, SERVER_METADATA};
 use crate::{Array, Object, Str};
 
 /// A JSON value. Cloning takes constant time: containers are shared, and copied only when written to.
@@ -173,6 +175,83 @@ impl Value {
             Self::String(_) => "string",
             Self::Array(_) => "array",
             Self::Object(_) => "object",
+        }
+    }
+
+    /// An estimate of the bytes that this value holds, as if it shared nothing. It walks the value, but parses nothing
+    /// that was left for later.
+    pub fn footprint(&self) -> usize {
+        match self {
+            Self::String(text) => of_text(text),
+            Self::Array(items) if !items.is_empty() => {
+                ALLOCATION
+                    + items
+                        .iter()
+                        .map(|item| size_of::<Self>() + item.footprint())
+                        .sum::<usize>()
+            }
+            Self::Object(object) => object.footprint(),
+            _ => 0,
+        }
+    }
+}
+
+/// Reads a value as a Kubernetes object. A text field that is absent reads as empty.
+impl Value {
+    pub fn api_version(&self) -> &str {
+        self["apiVersion"].text()
+    }
+
+    pub fn kind(&self) -> &str {
+        self["kind"].text()
+    }
+
+    pub fn gvk(&self) -> Gvk {
+        Gvk::new(self.api_version(), self.kind())
+    }
+
+    pub fn name(&self) -> &str {
+        self["metadata"]["name"].text()
+    }
+
+    pub fn namespace(&self) -> &str {
+        self["metadata"]["namespace"].text()
+    }
+
+    pub fn uid(&self) -> &str {
+        self["metadata"]["uid"].text()
+    }
+
+    pub fn resource_version(&self) -> &str {
+        self["metadata"]["resourceVersion"].text()
+    }
+
+    /// The `resourceVersion` as a number, which orders the states of one resource. Zero if it is not one.
+    pub fn revision(&self) -> u64 {
+        self.resource_version().parse().unwrap_or_default()
+    }
+
+    pub fn generation(&self) -> i64 {
+        self["metadata"]["generation"].as_i64().unwrap_or_default()
+    }
+
+    pub fn labels(&self) -> &Value {
+        &self["metadata"]["labels"]
+    }
+
+    pub fn annotations(&self) -> &Value {
+        &self["metadata"]["annotations"]
+    }
+
+    /// Whether the object has been deleted and only waits for its finalizers or grace period.
+    pub fn is_terminating(&self) -> bool {
+        !self["metadata"]["deletionTimestamp"].is_null()
+    }
+
+    /// Removes the metadata that the API server assigns to a stored object, which a copy must not inherit.
+    pub fn unset_server_metadata(&mut self) {
+        for key in SERVER_METADATA {
+            self.unset(&["metadata", key]);
         }
     }
 }

@@ -1,103 +1,101 @@
 //! Selection and indexing. A chain of them becomes one node.
 
-use super::names::undefined_field;
+use super::names::{self, undefined_field};
 use super::{Checked, Compiler, Typed, error, no_overload};
 use crate::program::{Access, Key, Node, Step};
 use crate::syntax::Expr;
-use crate::{Libraries, Type};
+use crate::{Libraries, Type, watch};
 
-impl Compiler<'_> {
-    pub(super) fn select(&mut self, expr: &Expr, operand: &Expr, field: &str, optional: bool) -> Checked {
-        if let Some(members) = self.group(operand) {
-            return self.member_of(expr, members, field, optional);
-        }
-        if !optional && let Some(named) = self.dotted(expr)? {
-            return Ok(named);
-        }
-        let operand = self.expr(operand)?;
-        self.field(expr, operand, field, optional)
+pub(super) fn select(compiler: &mut Compiler<'_>, expr: &Expr, operand: &Expr, field: &str, optional: bool) -> Checked {
+    if let Some(members) = names::group(compiler, operand) {
+        return names::member_of(compiler, expr, members, field, optional);
     }
-
-    fn field(&mut self, expr: &Expr, operand: Typed, field: &str, optional: bool) -> Checked {
-        let unescaped = unescape(field);
-        let name = unescaped.as_deref().unwrap_or(field);
-        let ty = match without_optional(&operand.ty) {
-            Type::Dyn | Type::Unknown | Type::Object(_, None) => Type::Dyn,
-            Type::Map(entry) => entry.1.clone(),
-            Type::Object(_, Some(fields)) => match fields.iter().find(|(known, _)| known == name) {
-                Some((_, ty)) => ty.clone(),
-                None => {
-                    return Err(undefined_field(
-                        expr,
-                        field,
-                        fields.iter().map(|(known, _)| known.as_str()),
-                    ));
-                }
-            },
-            other => return Err(error(expr, format!("type '{other}' does not support field selection"))),
-        };
-        let key = unescaped.map_or_else(
-            || Key::Field(field.into()),
-            |name| Key::Escaped((field.to_owned(), name).into()),
-        );
-        Ok(self.extend(operand, Step { key, optional }, ty))
+    if !optional && let Some(named) = names::dotted(compiler, expr)? {
+        return Ok(named);
     }
+    let operand = compiler.expr(operand)?;
+    select_field(compiler, expr, operand, field, optional)
+}
 
-    pub(super) fn index(&mut self, expr: &Expr, operand: &Expr, index: &Expr, optional: bool) -> Checked {
-        if let (Some(members), Some(name)) = (self.group(operand), index.as_string()) {
-            return self.member_of(expr, members, name, optional);
-        }
-        let operand = self.expr(operand)?;
-        let key = self.expr(index)?;
-        let ty = match without_optional(&operand.ty) {
-            Type::Dyn | Type::Unknown => Type::Dyn,
-            Type::List(element) if key.ty.join(&Type::Int).is_some() => Type::clone(element),
-            Type::Map(entry) if key.ty.join(&entry.0).is_some() => entry.1.clone(),
-            _ => {
-                return Err(no_overload(
+fn select_field(compiler: &mut Compiler<'_>, expr: &Expr, operand: Typed, field: &str, optional: bool) -> Checked {
+    let unescaped = unescape(field);
+    let name = unescaped.as_deref().unwrap_or(field);
+    let ty = match without_optional(&operand.ty) {
+        Type::Dyn | Type::Unknown | Type::Object(_, None) => Type::Dyn,
+        Type::Map(entry) => entry.1.clone(),
+        Type::Object(_, Some(fields)) => match fields.iter().find(|(known, _)| known == name) {
+            Some((_, ty)) => ty.clone(),
+            None => {
+                return Err(undefined_field(
                     expr,
-                    if optional { "_[?_]" } else { "_[_]" },
-                    false,
-                    [&operand.ty, &key.ty],
+                    field,
+                    fields.iter().map(|(known, _)| known.as_str()),
                 ));
             }
-        };
-        let key = index
-            .as_string()
-            .map_or_else(|| Key::Computed(key.node.into()), |name| Key::Field(name.into()));
-        Ok(self.extend(operand, Step { key, optional }, ty))
-    }
+        },
+        other => return Err(error(expr, format!("type '{other}' does not support field selection"))),
+    };
+    let key = unescaped.map_or_else(
+        || Key::Field(field.into()),
+        |name| Key::Escaped((field.to_owned(), name).into()),
+    );
+    Ok(extend(compiler, operand, Step { key, optional }, ty))
+}
 
-    /// Adds a step that gives a `ty` to the chain that `operand` is, or starts one.
-    fn extend(&mut self, operand: Typed, step: Step, ty: Type) -> Typed {
-        let operand = Typed {
-            node: operand.node.unwatched_if(Node::is_selection),
-            ..operand
-        };
-        // The variable was the last one compiled, since a constant key reads none.
-        if let (Node::Input(..), Key::Field(name), Some((_, field))) =
-            (&operand.node, &step.key, self.needs.inputs.last_mut())
-        {
-            *field = Some(name.as_ref().into());
+pub(super) fn index(compiler: &mut Compiler<'_>, expr: &Expr, operand: &Expr, index: &Expr, optional: bool) -> Checked {
+    if let (Some(members), Some(name)) = (names::group(compiler, operand), index.as_string()) {
+        return names::member_of(compiler, expr, members, name, optional);
+    }
+    let operand = compiler.expr(operand)?;
+    let key = compiler.expr(index)?;
+    let ty = match without_optional(&operand.ty) {
+        Type::Dyn | Type::Unknown => Type::Dyn,
+        Type::List(element) if key.ty.join(&Type::Int).is_some() => Type::clone(element),
+        Type::Map(entry) if key.ty.join(&entry.0).is_some() => entry.1.clone(),
+        _ => {
+            return Err(no_overload(
+                expr,
+                if optional { "_[?_]" } else { "_[_]" },
+                false,
+                [&operand.ty, &key.ty],
+            ));
         }
-        let ty = if step.optional || matches!(operand.ty, Type::Optional(_)) {
-            Type::optional(ty)
-        } else {
-            ty
-        };
-        let mut access = match operand.node {
-            Node::Access(access) => access,
-            root => Box::new(Access {
-                root,
-                steps: Vec::new(),
-                strict: self.has(Libraries::SPECIFICATION),
-            }),
-        };
-        access.steps.push(step);
-        Typed {
-            node: Node::Access(access),
-            ty,
-        }
+    };
+    let key = index
+        .as_string()
+        .map_or_else(|| Key::Computed(key.node.into()), |name| Key::Field(name.into()));
+    Ok(extend(compiler, operand, Step { key, optional }, ty))
+}
+
+/// Adds a step that gives a `ty` to the chain that `operand` is, or starts one.
+fn extend(compiler: &mut Compiler<'_>, operand: Typed, step: Step, ty: Type) -> Typed {
+    let operand = Typed {
+        node: watch::unwatched_if(operand.node, watch::is_selection),
+        ..operand
+    };
+    // The variable was the last one compiled, since a constant key reads none.
+    if let (Node::Input(..), Key::Field(name), Some((_, field))) =
+        (&operand.node, &step.key, compiler.needs.inputs.last_mut())
+    {
+        *field = Some(name.as_ref().into());
+    }
+    let ty = if step.optional || matches!(operand.ty, Type::Optional(_)) {
+        Type::optional(ty)
+    } else {
+        ty
+    };
+    let mut access = match operand.node {
+        Node::Access(access) => access,
+        root => Box::new(Access {
+            root,
+            steps: Vec::new(),
+            strict: compiler.has(Libraries::SPECIFICATION),
+        }),
+    };
+    access.steps.push(step);
+    Typed {
+        node: Node::Access(access),
+        ty,
     }
 }
 

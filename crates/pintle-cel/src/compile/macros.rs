@@ -1,9 +1,9 @@
 //! The calls that bind variables or do not evaluate all of their arguments.
 
-use super::{Checked, Compiler, Typed, error, mismatch, no_overload};
+use super::{Checked, Compiler, Typed, access, calls, error, mismatch, no_overload};
 use crate::program::{Element, Loop, LoopKind, Node};
 use crate::syntax::{Expr, Kind};
-use crate::{Role, Type};
+use crate::{Role, Type, watch};
 
 /// For suggestions.
 pub(super) const NAMES: [&str; 16] = [
@@ -61,184 +61,205 @@ impl<'x> Comprehension<'x> {
     }
 }
 
-impl Compiler<'_> {
-    /// Gives nothing if the call is not a macro.
-    pub(super) fn expand(&mut self, expr: &Expr, target: Option<&Expr>, name: &str, args: &[Expr]) -> Option<Checked> {
-        Some(match (target, name, args) {
-            (None, "has", [selection]) => self.presence(selection),
-            (None, "cel.bind", [variable, value, body]) => self.bind(variable, value, body),
-            (None, "math.greatest" | "math.least", [_, _, ..]) => self.extreme(expr, name, args),
-            (Some(target), "hasValue", []) => self.has_value(expr, target),
-            (Some(target), "or" | "orValue", [fallback]) => self.fallback(expr, name, target, fallback),
-            (Some(target), "optMap" | "optFlatMap", [variable, body]) => {
-                self.and_then(expr, name, target, variable, body)
-            }
-            (Some(range), ..) => self.comprehension(expr, range, &Comprehension::recognize(name, args)?),
-            (None, ..) => return None,
-        })
-    }
+/// Gives nothing if the call is not a macro.
+pub(super) fn expand(
+    compiler: &mut Compiler<'_>,
+    expr: &Expr,
+    target: Option<&Expr>,
+    name: &str,
+    args: &[Expr],
+) -> Option<Checked> {
+    Some(match (target, name, args) {
+        (None, "has", [selection]) => presence(compiler, selection),
+        (None, "cel.bind", [variable, value, body]) => bind(compiler, variable, value, body),
+        (None, "math.greatest" | "math.least", [_, _, ..]) => extreme(compiler, expr, name, args),
+        (Some(target), "hasValue", []) => has_value(compiler, expr, target),
+        (Some(target), "or" | "orValue", [fallback]) => compile_fallback(compiler, expr, name, target, fallback),
+        (Some(target), "optMap" | "optFlatMap", [variable, body]) => {
+            and_then(compiler, expr, name, target, variable, body)
+        }
+        (Some(range), ..) => compile_comprehension(compiler, expr, range, &Comprehension::recognize(name, args)?),
+        (None, ..) => return None,
+    })
+}
 
-    fn presence(&mut self, selection: &Expr) -> Checked {
-        let Kind::Select {
-            operand,
-            field,
+fn presence(compiler: &mut Compiler<'_>, selection: &Expr) -> Checked {
+    let Kind::Select {
+        operand,
+        field,
+        optional: false,
+    } = &selection.kind
+    else {
+        return Err(error(selection, "invalid argument to has() macro".to_owned()));
+    };
+    let found = access::select(compiler, selection, operand, field, true)?;
+    Ok(Typed {
+        node: Node::HasValue(found.node.into()),
+        ty: Type::Bool,
+    })
+}
+
+/// Runs `compile` with the variables in scope.
+fn scoped<T>(
+    compiler: &mut Compiler<'_>,
+    variables: &[Expr],
+    types: &[Type],
+    compile: impl FnOnce(&mut Compiler<'_>) -> Checked<T>,
+) -> Checked<T> {
+    let mut locals = Vec::new();
+    for (variable, ty) in variables.iter().zip(types) {
+        match &variable.kind {
+            Kind::Ident(name) if locals.iter().any(|(known, _)| known == name) => {
+                return Err(error(variable, format!("duplicate variable name: {name}")));
+            }
+            Kind::Ident(name) => locals.push((name.clone(), ty.clone())),
+            _ => return Err(error(variable, "argument must be a simple name".to_owned())),
+        }
+    }
+    let outer = compiler.locals.len();
+    compiler.locals.extend(locals);
+    let compiled = compile(compiler);
+    compiler.locals.truncate(outer);
+    compiled
+}
+
+fn bind(compiler: &mut Compiler<'_>, variable: &Expr, value: &Expr, body: &Expr) -> Checked {
+    let value = compiler.expr(value)?;
+    let body = scoped(compiler, std::slice::from_ref(variable), &[value.ty], |compiler| {
+        compiler.expr(body)
+    })?;
+    Ok(Typed {
+        node: Node::Bind([value.node, body.node].into()),
+        ty: body.ty,
+    })
+}
+
+/// Gathers any number of arguments into one list.
+fn extreme(compiler: &mut Compiler<'_>, expr: &Expr, name: &str, args: &[Expr]) -> Checked {
+    let mut common = Type::Unknown;
+    let mut elements = Vec::new();
+    for arg in args {
+        let Typed { node, ty } = compiler.expr(arg)?;
+        if !matches!(ty, Type::Int | Type::Uint | Type::Double) && !ty.is_dynamic() {
+            return Err(error(
+                arg,
+                format!("{name}() takes numbers, but this argument is of type '{ty}'"),
+            ));
+        }
+        common = common.join(&ty).unwrap_or(Type::Dyn);
+        elements.push(Element {
+            value: node,
             optional: false,
-        } = &selection.kind
-        else {
-            return Err(error(selection, "invalid argument to has() macro".to_owned()));
-        };
-        let found = self.select(selection, operand, field, true)?;
-        Ok(Typed {
-            node: Node::HasValue(found.node.into()),
-            ty: Type::Bool,
-        })
+        });
     }
+    calls::apply(
+        compiler,
+        expr,
+        name,
+        false,
+        vec![Typed {
+            node: Node::List(elements),
+            ty: Type::list(common),
+        }],
+    )
+}
 
-    /// Runs `compile` with the variables in scope.
-    fn scoped<T>(
-        &mut self,
-        variables: &[Expr],
-        types: &[Type],
-        compile: impl FnOnce(&mut Self) -> Checked<T>,
-    ) -> Checked<T> {
-        let mut locals = Vec::new();
-        for (variable, ty) in variables.iter().zip(types) {
-            match &variable.kind {
-                Kind::Ident(name) if locals.iter().any(|(known, _)| known == name) => {
-                    return Err(error(variable, format!("duplicate variable name: {name}")));
-                }
-                Kind::Ident(name) => locals.push((name.clone(), ty.clone())),
-                _ => return Err(error(variable, "argument must be a simple name".to_owned())),
-            }
-        }
-        let outer = self.locals.len();
-        self.locals.extend(locals);
-        let compiled = compile(self);
-        self.locals.truncate(outer);
-        compiled
-    }
+fn has_value(compiler: &mut Compiler<'_>, expr: &Expr, target: &Expr) -> Checked {
+    let target = compiler.expr(target)?;
+    content(&target.ty).ok_or_else(|| no_overload(expr, "hasValue", true, [&target.ty]))?;
+    Ok(Typed {
+        node: Node::HasValue(target.node.into()),
+        ty: Type::Bool,
+    })
+}
 
-    fn bind(&mut self, variable: &Expr, value: &Expr, body: &Expr) -> Checked {
-        let value = self.expr(value)?;
-        let body = self.scoped(std::slice::from_ref(variable), &[value.ty], |compiler| {
-            compiler.expr(body)
-        })?;
-        Ok(Typed {
-            node: Node::Bind([value.node, body.node].into()),
-            ty: body.ty,
-        })
-    }
+fn compile_fallback(compiler: &mut Compiler<'_>, expr: &Expr, name: &str, target: &Expr, fallback: &Expr) -> Checked {
+    let target = compiler.expr(target)?;
+    let fallback = compiler.expr(fallback)?;
+    let first = content(&target.ty).map(|ty| if name == "or" { Type::optional(ty) } else { ty });
+    let ty = first.and_then(|ty| ty.join(&fallback.ty));
+    let ty = ty.ok_or_else(|| no_overload(expr, name, true, [&target.ty, &fallback.ty]))?;
+    let parts = (target.node, fallback.node).into();
+    Ok(Typed {
+        node: if name == "or" {
+            Node::Or(parts)
+        } else {
+            Node::OrValue(parts)
+        },
+        ty,
+    })
+}
 
-    /// Gathers any number of arguments into one list.
-    fn extreme(&mut self, expr: &Expr, name: &str, args: &[Expr]) -> Checked {
-        let mut common = Type::Unknown;
-        let mut elements = Vec::new();
-        for arg in args {
-            let Typed { node, ty } = self.expr(arg)?;
-            if !matches!(ty, Type::Int | Type::Uint | Type::Double) && !ty.is_dynamic() {
-                return Err(error(
-                    arg,
-                    format!("{name}() takes numbers, but this argument is of type '{ty}'"),
-                ));
-            }
-            common = common.join(&ty).unwrap_or(Type::Dyn);
-            elements.push(Element {
-                value: node,
-                optional: false,
-            });
-        }
-        self.apply(
-            expr,
-            name,
-            false,
-            vec![Typed {
-                node: Node::List(elements),
-                ty: Type::list(common),
-            }],
-        )
+fn and_then(
+    compiler: &mut Compiler<'_>,
+    expr: &Expr,
+    name: &str,
+    target: &Expr,
+    variable: &Expr,
+    body: &Expr,
+) -> Checked {
+    let target = compiler.expr(target)?;
+    let inner = content(&target.ty).ok_or_else(|| no_overload(expr, name, true, [&target.ty]))?;
+    let Typed { mut node, mut ty } = scoped(compiler, std::slice::from_ref(variable), &[inner], |compiler| {
+        compiler.expr(body)
+    })?;
+    if name == "optMap" {
+        (node, ty) = (Node::Present(node.into()), Type::optional(ty));
     }
+    content(&ty).ok_or_else(|| mismatch(body, &Type::optional(ty.clone()), &ty))?;
+    Ok(Typed {
+        node: Node::AndThen((target.node, node).into()),
+        ty,
+    })
+}
 
-    fn has_value(&mut self, expr: &Expr, target: &Expr) -> Checked {
-        let target = self.expr(target)?;
-        content(&target.ty).ok_or_else(|| no_overload(expr, "hasValue", true, [&target.ty]))?;
-        Ok(Typed {
-            node: Node::HasValue(target.node.into()),
-            ty: Type::Bool,
-        })
-    }
+fn compile_comprehension(
+    compiler: &mut Compiler<'_>,
+    expr: &Expr,
+    range_expr: &Expr,
+    written: &Comprehension<'_>,
+) -> Checked {
+    let range = compiler.expr(range_expr)?;
+    let pairs = written.variables.len() == 2;
+    let types = variable_types(range_expr, &range.ty, pairs)?;
+    let nodes = compiler.nodes;
+    let (filter, body) = scoped(compiler, written.variables, &types, |compiler| {
+        let filter = written
+            .filter
+            .map(|filter| compile_condition(compiler, filter))
+            .transpose()?;
+        Ok((filter, compiler.expr(written.body)?))
+    })?;
+    let [first, _] = types;
+    let ty = result_type(expr, written, &range.ty, first, body.ty)?;
+    let variable = written.variables.last().map_or(expr.span, |variable| variable.span);
+    let iteration = |node: Node| watch::watched(node, compiler.site.as_ref(), variable, Role::Iteration);
+    let (filter, body) = match filter {
+        Some(filter) => (
+            Some(iteration(filter)),
+            watch::unwatched_if(body.node, |body| matches!(body, Node::Local(_))),
+        ),
+        None => (None, iteration(body.node)),
+    };
+    let plan = Loop {
+        kind: written.kind,
+        range: range.node,
+        pairs,
+        filter,
+        body,
+        cost: compiler.nodes - nodes,
+    };
+    Ok(Typed {
+        node: Node::Loop(plan.into()),
+        ty,
+    })
+}
 
-    fn fallback(&mut self, expr: &Expr, name: &str, target: &Expr, fallback: &Expr) -> Checked {
-        let target = self.expr(target)?;
-        let fallback = self.expr(fallback)?;
-        let first = content(&target.ty).map(|ty| if name == "or" { Type::optional(ty) } else { ty });
-        let ty = first.and_then(|ty| ty.join(&fallback.ty));
-        let ty = ty.ok_or_else(|| no_overload(expr, name, true, [&target.ty, &fallback.ty]))?;
-        let parts = (target.node, fallback.node).into();
-        Ok(Typed {
-            node: if name == "or" {
-                Node::Or(parts)
-            } else {
-                Node::OrValue(parts)
-            },
-            ty,
-        })
-    }
-
-    fn and_then(&mut self, expr: &Expr, name: &str, target: &Expr, variable: &Expr, body: &Expr) -> Checked {
-        let target = self.expr(target)?;
-        let inner = content(&target.ty).ok_or_else(|| no_overload(expr, name, true, [&target.ty]))?;
-        let Typed { mut node, mut ty } =
-            self.scoped(std::slice::from_ref(variable), &[inner], |compiler| compiler.expr(body))?;
-        if name == "optMap" {
-            (node, ty) = (Node::Present(node.into()), Type::optional(ty));
-        }
-        content(&ty).ok_or_else(|| mismatch(body, &Type::optional(ty.clone()), &ty))?;
-        Ok(Typed {
-            node: Node::AndThen((target.node, node).into()),
-            ty,
-        })
-    }
-
-    fn comprehension(&mut self, expr: &Expr, range_expr: &Expr, written: &Comprehension<'_>) -> Checked {
-        let range = self.expr(range_expr)?;
-        let pairs = written.variables.len() == 2;
-        let types = variable_types(range_expr, &range.ty, pairs)?;
-        let nodes = self.nodes;
-        let (filter, body) = self.scoped(written.variables, &types, |compiler| {
-            let filter = written.filter.map(|filter| compiler.condition(filter)).transpose()?;
-            Ok((filter, compiler.expr(written.body)?))
-        })?;
-        let [first, _] = types;
-        let ty = result_type(expr, written, &range.ty, first, body.ty)?;
-        let variable = written.variables.last().map_or(expr.span, |variable| variable.span);
-        let iteration = |node: Node| node.watched(self.site.as_ref(), variable, Role::Iteration);
-        let (filter, body) = match filter {
-            Some(filter) => (
-                Some(iteration(filter)),
-                body.node.unwatched_if(|body| matches!(body, Node::Local(_))),
-            ),
-            None => (None, iteration(body.node)),
-        };
-        let plan = Loop {
-            kind: written.kind,
-            range: range.node,
-            pairs,
-            filter,
-            body,
-            cost: self.nodes - nodes,
-        };
-        Ok(Typed {
-            node: Node::Loop(plan.into()),
-            ty,
-        })
-    }
-
-    fn condition(&mut self, expr: &Expr) -> Checked<Node> {
-        let Typed { node, ty } = self.expr(expr)?;
-        ty.join(&Type::Bool)
-            .map(|_| node)
-            .ok_or_else(|| mismatch(expr, &Type::Bool, &ty))
-    }
+fn compile_condition(compiler: &mut Compiler<'_>, expr: &Expr) -> Checked<Node> {
+    let Typed { node, ty } = compiler.expr(expr)?;
+    ty.join(&Type::Bool)
+        .map(|_| node)
+        .ok_or_else(|| mismatch(expr, &Type::Bool, &ty))
 }
 
 /// What an optional of this type holds.

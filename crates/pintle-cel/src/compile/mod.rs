@@ -10,11 +10,11 @@ use std::sync::Arc;
 
 use pintle_value::Str;
 
-use crate::eval::Scope;
+use crate::eval::{self, Scope};
 use crate::program::{Compiled, Needs, Node};
 use crate::syntax::{self, Expr, Kind};
-use crate::val::Constant;
-use crate::watch::{Role, Site};
+use crate::val::{Constant, convert};
+use crate::watch::{self, Role, Site};
 use crate::{Activation, Arena, CompileError, Env, Error, Libraries, Offline, Program, Type};
 
 /// What folding may cost in one expression. Whatever is left unfolded is computed at run time.
@@ -55,7 +55,7 @@ pub(crate) fn program(env: &Env, source: &str) -> Result<Program, CompileError> 
         }),
     };
     let Typed { node, ty } = compiler.expr(&expr).map_err(|error| *error)?;
-    let node = node.watched(compiler.site.as_ref(), expr.span, Role::Whole);
+    let node = watch::watched(node, compiler.site.as_ref(), expr.span, Role::Whole);
     let mut needs = compiler.needs;
     needs.inputs.sort_unstable_by(|a, b| (a.0.0, &a.1).cmp(&(b.0.0, &b.1)));
     needs.inputs.dedup();
@@ -101,24 +101,26 @@ impl Compiler<'_> {
     fn unfolded(&mut self, expr: &Expr) -> Checked {
         match &expr.kind {
             Kind::Literal(literal) => Ok(literals::scalar(literal)),
-            Kind::Ident(name) => self.identifier(expr, name),
+            Kind::Ident(name) => names::identifier(self, expr, name),
             Kind::Select {
                 operand,
                 field,
                 optional,
-            } => self.select(expr, operand, field, *optional),
+            } => access::select(self, expr, operand, field, *optional),
             Kind::Index {
                 operand,
                 index,
                 optional,
-            } => self.index(expr, operand, index, *optional),
-            Kind::Call { target, name, args } => self.call(expr, target.as_deref(), name, args),
-            Kind::Unary(operator, operand) => self.operation(expr, *operator, &[operand]),
-            Kind::Binary(operator, left, right) => self.operation(expr, *operator, &[left, right]),
-            Kind::Conditional(condition, then, otherwise) => self.conditional(expr, [condition, then, otherwise]),
-            Kind::List(items) => self.list(items, self.has(Libraries::MIXED_LITERALS)),
-            Kind::Map(entries) => self.map(entries),
-            Kind::Struct { name, fields } => self.message(expr, name, fields),
+            } => access::index(self, expr, operand, index, *optional),
+            Kind::Call { target, name, args } => calls::compile(self, expr, target.as_deref(), name, args),
+            Kind::Unary(operator, operand) => calls::operation(self, expr, *operator, &[operand]),
+            Kind::Binary(operator, left, right) => calls::operation(self, expr, *operator, &[left, right]),
+            Kind::Conditional(condition, then, otherwise) => {
+                calls::conditional(self, expr, [condition, then, otherwise])
+            }
+            Kind::List(items) => literals::list(self, items, self.has(Libraries::MIXED_LITERALS)),
+            Kind::Map(entries) => literals::map(self, entries),
+            Kind::Struct { name, fields } => literals::message(self, expr, name, fields),
         }
     }
 
@@ -132,7 +134,7 @@ impl Compiler<'_> {
             checked => checked?,
         };
         let node = if constant { self.fold(node) } else { node };
-        let node = node.watched(self.site.as_ref(), expr.span, Role::Other);
+        let node = watch::watched(node, self.site.as_ref(), expr.span, Role::Other);
         Ok(Typed {
             node,
             ty: if unchecked { Type::Dyn } else { ty.bounded() },
@@ -146,10 +148,9 @@ impl Compiler<'_> {
         }
         let arena = Arena::new();
         let activation = Activation::with_budget(&arena, &Offline, self.folding);
-        let folded = activation
-            .value(&node, &Scope::OUTERMOST)
+        let folded = eval::value(&activation, &node, &Scope::OUTERMOST)
             .ok()
-            .and_then(|value| value.to_constant(&activation));
+            .and_then(|value| convert::to_constant(value, &activation));
         self.folding = activation.budget();
         match folded {
             Some(constant) if self.folding >= 0 => Node::Constant(constant),

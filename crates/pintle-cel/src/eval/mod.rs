@@ -8,9 +8,9 @@ mod comprehension;
 pub use activation::Activation;
 pub use arena::Arena;
 
-use crate::Error;
 use crate::program::{Element, Invocation, Node};
 use crate::val::Val;
+use crate::{Error, watch};
 use access::Found;
 
 /// An error is borrowed too, so that nothing on the evaluator's paths needs a drop.
@@ -47,141 +47,155 @@ impl<'a> Scope<'_, 'a> {
     }
 }
 
-impl<'a> Activation<'a> {
-    /// Evaluates a node. Leaves are handled here, in the caller, which saves most calls.
-    #[inline(always)]
-    pub(crate) fn value(&self, node: &'a Node, scope: &Scope<'_, 'a>) -> Outcome<'a> {
-        match node {
-            Node::Local(depth) => scope.get(*depth),
-            Node::Constant(constant) => Ok(constant.get()),
-            _ => self.branch(node, scope),
+/// Evaluates a node. Leaves are handled here, in the caller, which saves most calls.
+#[inline(always)]
+pub(crate) fn value<'a>(activation: &Activation<'a>, node: &'a Node, scope: &Scope<'_, 'a>) -> Outcome<'a> {
+    match node {
+        Node::Local(depth) => scope.get(*depth),
+        Node::Constant(constant) => Ok(constant.get()),
+        _ => branch(activation, node, scope),
+    }
+}
+
+fn branch<'a>(activation: &Activation<'a>, node: &'a Node, scope: &Scope<'_, 'a>) -> Outcome<'a> {
+    match node {
+        Node::Local(depth) => scope.get(*depth),
+        Node::Constant(constant) => Ok(constant.get()),
+        Node::Input(slot, name) => activation.input(*slot, name),
+        Node::Lazy(name, program) => activation.member(name, program),
+        Node::Access(_) | Node::Present(_) | Node::Or(_) | Node::AndThen(_) => access::wrapped(activation, node, scope),
+        Node::OrValue(parts) => access::or_value(activation, parts, scope),
+        Node::HasValue(_) | Node::Not(_) | Node::Logic { .. } | Node::Equals(_) => {
+            truth(activation, node, scope).map(Val::Bool)
+        }
+        Node::Bind(parts) => bound(activation, parts, scope),
+        Node::Conditional(parts) => conditional(activation, parts, scope),
+        Node::Call(call) => invoke(activation, call, scope),
+        Node::List(elements) => list_literal(activation, elements, scope),
+        Node::Map { entries, strict } => map_literal(activation, entries, *strict, scope),
+        Node::Loop(comprehension) => comprehension::evaluate(activation, comprehension, scope),
+        Node::Fail(error) => Err(error),
+        Node::Watched(watch) => watch::evaluate(activation, watch, scope),
+    }
+}
+
+/// Evaluates a node that must give a boolean.
+fn truth<'a>(activation: &Activation<'a>, node: &'a Node, scope: &Scope<'_, 'a>) -> Outcome<'a, bool> {
+    match node {
+        Node::Equals(parts) => equal(activation, parts, scope),
+        Node::Logic { decisive, terms } => decide(*decisive, terms.iter().map(|term| truth(activation, term, scope))),
+        Node::Not(operand) => truth(activation, operand, scope).map(|verdict| !verdict),
+        Node::HasValue(operand) => access::has_value(activation, operand, scope),
+        _ => match branch(activation, node, scope)? {
+            Val::Bool(verdict) => Ok(verdict),
+            _ => Err(&NO_SUCH_OVERLOAD),
+        },
+    }
+}
+
+#[inline]
+fn equal<'a>(activation: &Activation<'a>, [left, right]: &'a [Node; 2], scope: &Scope<'_, 'a>) -> Outcome<'a, bool> {
+    let (left, right) = (value(activation, left, scope)?, value(activation, right, scope)?);
+    activation.checked(left.equals(right, activation))
+}
+
+#[inline(never)]
+fn bound<'a>(activation: &Activation<'a>, [value, body]: &'a [Node; 2], scope: &Scope<'_, 'a>) -> Outcome<'a> {
+    branch(activation, body, &scope.with(branch(activation, value, scope)))
+}
+
+#[inline(never)]
+fn conditional<'a>(
+    activation: &Activation<'a>,
+    [condition, then, otherwise]: &'a [Node; 3],
+    scope: &Scope<'_, 'a>,
+) -> Outcome<'a> {
+    value(
+        activation,
+        if truth(activation, condition, scope)? {
+            then
+        } else {
+            otherwise
+        },
+        scope,
+    )
+}
+
+#[inline(never)]
+fn invoke<'a>(activation: &Activation<'a>, call: &'a Invocation, scope: &Scope<'_, 'a>) -> Outcome<'a> {
+    let mut args = [Val::Null; MOST_ARGUMENTS];
+    let mut cost = 0;
+    for (arg, node) in args.iter_mut().zip(&call.args) {
+        *arg = value(activation, node, scope)?;
+        cost += arg.reading_cost();
+    }
+    dispatch(activation, call, args.get(..call.args.len()).unwrap_or_default(), cost)
+}
+
+#[inline]
+fn dispatch<'a>(activation: &Activation<'a>, call: &Invocation, args: &[Val<'a>], cost: usize) -> Outcome<'a> {
+    activation.checked(activation.spend(cost))?;
+    for run in &call.candidates {
+        match run(activation, args) {
+            Err(Error::NoSuchOverload) => {}
+            result => return activation.checked(result),
         }
     }
+    Err(mismatch(activation, call.name, args))
+}
 
-    fn branch(&self, node: &'a Node, scope: &Scope<'_, 'a>) -> Outcome<'a> {
-        match node {
-            Node::Local(depth) => scope.get(*depth),
-            Node::Constant(constant) => Ok(constant.get()),
-            Node::Input(slot, name) => self.input(*slot, name),
-            Node::Lazy(name, program) => self.member(name, program),
-            Node::Access(_) | Node::Present(_) | Node::Or(_) | Node::AndThen(_) => self.wrapped(node, scope),
-            Node::OrValue(parts) => self.or_value(parts, scope),
-            Node::HasValue(_) | Node::Not(_) | Node::Logic { .. } | Node::Equals(_) => {
-                self.truth(node, scope).map(Val::Bool)
-            }
-            Node::Bind(parts) => self.bound(parts, scope),
-            Node::Conditional(parts) => self.conditional(parts, scope),
-            Node::Call(call) => self.call(call, scope),
-            Node::List(elements) => self.list_literal(elements, scope),
-            Node::Map { entries, strict } => self.map_literal(entries, *strict, scope),
-            Node::Loop(comprehension) => self.comprehension(comprehension, scope),
-            Node::Fail(error) => Err(error),
-            Node::Watched(watch) => self.watch(watch, scope),
+#[cold]
+fn mismatch<'a>(activation: &Activation<'a>, name: &str, args: &[Val<'a>]) -> &'a Error {
+    if !name.starts_with(char::is_alphabetic) {
+        return &NO_SUCH_OVERLOAD;
+    }
+    let types: Vec<_> = args.iter().map(|arg| arg.type_name()).collect();
+    activation.fail(Error::NoSuchOverloadFor(format!("{name}({})", types.join(", "))))
+}
+
+fn literal_element<'a>(
+    activation: &Activation<'a>,
+    element: &'a Element,
+    scope: &Scope<'_, 'a>,
+) -> Outcome<'a, Option<Val<'a>>> {
+    if !element.optional {
+        return branch(activation, &element.value, scope).map(Some);
+    }
+    access::find(activation, &element.value, scope).and_then(Found::optional)
+}
+
+#[inline(never)]
+fn list_literal<'a>(activation: &Activation<'a>, elements: &'a [Element], scope: &Scope<'_, 'a>) -> Outcome<'a> {
+    let mut items = activation.checked(activation.vec(elements.len()))?;
+    for element in elements {
+        items.extend(literal_element(activation, element, scope)?);
+    }
+    Ok(Val::Items(items.into_bump_slice()))
+}
+
+#[inline(never)]
+fn map_literal<'a>(
+    activation: &Activation<'a>,
+    entries: &'a [(Node, Element)],
+    strict: bool,
+    scope: &Scope<'_, 'a>,
+) -> Outcome<'a> {
+    let mut pairs = activation.checked(activation.vec(entries.len()))?;
+    for (key, element) in entries {
+        let key = branch(activation, key, scope)?;
+        let Some(value) = literal_element(activation, element, scope)? else {
+            continue;
+        };
+        if activation.checked(activation.insert(&mut pairs, key, value))? && strict {
+            return Err(repeated(activation, key));
         }
     }
+    Ok(Val::Pairs(pairs.into_bump_slice()))
+}
 
-    /// Evaluates a node that must give a boolean.
-    fn truth(&self, node: &'a Node, scope: &Scope<'_, 'a>) -> Outcome<'a, bool> {
-        match node {
-            Node::Equals(parts) => self.equal(parts, scope),
-            Node::Logic { decisive, terms } => decide(*decisive, terms.iter().map(|term| self.truth(term, scope))),
-            Node::Not(operand) => self.truth(operand, scope).map(|verdict| !verdict),
-            Node::HasValue(operand) => self.has_value(operand, scope),
-            _ => match self.branch(node, scope)? {
-                Val::Bool(verdict) => Ok(verdict),
-                _ => Err(&NO_SUCH_OVERLOAD),
-            },
-        }
-    }
-
-    #[inline]
-    fn checked<T>(&self, result: Result<T, Error>) -> Outcome<'a, T> {
-        result.map_err(|error| self.fail(error))
-    }
-
-    #[inline]
-    fn equal(&self, [left, right]: &'a [Node; 2], scope: &Scope<'_, 'a>) -> Outcome<'a, bool> {
-        let (left, right) = (self.value(left, scope)?, self.value(right, scope)?);
-        self.checked(left.equals(right, self))
-    }
-
-    #[inline(never)]
-    fn bound(&self, [value, body]: &'a [Node; 2], scope: &Scope<'_, 'a>) -> Outcome<'a> {
-        self.branch(body, &scope.with(self.branch(value, scope)))
-    }
-
-    #[inline(never)]
-    fn conditional(&self, [condition, then, otherwise]: &'a [Node; 3], scope: &Scope<'_, 'a>) -> Outcome<'a> {
-        self.value(if self.truth(condition, scope)? { then } else { otherwise }, scope)
-    }
-
-    #[inline(never)]
-    fn call(&self, call: &'a Invocation, scope: &Scope<'_, 'a>) -> Outcome<'a> {
-        let mut args = [Val::Null; MOST_ARGUMENTS];
-        let mut cost = 0;
-        for (arg, node) in args.iter_mut().zip(&call.args) {
-            *arg = self.value(node, scope)?;
-            cost += arg.reading_cost();
-        }
-        self.dispatch(call, args.get(..call.args.len()).unwrap_or_default(), cost)
-    }
-
-    #[inline]
-    fn dispatch(&self, call: &Invocation, args: &[Val<'a>], cost: usize) -> Outcome<'a> {
-        self.checked(self.spend(cost))?;
-        for run in &call.candidates {
-            match run(self, args) {
-                Err(Error::NoSuchOverload) => {}
-                result => return self.checked(result),
-            }
-        }
-        Err(self.mismatch(call.name, args))
-    }
-
-    #[cold]
-    fn mismatch(&self, name: &str, args: &[Val<'a>]) -> &'a Error {
-        if !name.starts_with(char::is_alphabetic) {
-            return &NO_SUCH_OVERLOAD;
-        }
-        let types: Vec<_> = args.iter().map(|arg| arg.type_name()).collect();
-        self.fail(Error::NoSuchOverloadFor(format!("{name}({})", types.join(", "))))
-    }
-
-    fn element(&self, element: &'a Element, scope: &Scope<'_, 'a>) -> Outcome<'a, Option<Val<'a>>> {
-        if !element.optional {
-            return self.branch(&element.value, scope).map(Some);
-        }
-        self.find(&element.value, scope).and_then(Found::optional)
-    }
-
-    #[inline(never)]
-    fn list_literal(&self, elements: &'a [Element], scope: &Scope<'_, 'a>) -> Outcome<'a> {
-        let mut items = self.checked(self.vec(elements.len()))?;
-        for element in elements {
-            items.extend(self.element(element, scope)?);
-        }
-        Ok(Val::Items(items.into_bump_slice()))
-    }
-
-    #[inline(never)]
-    fn map_literal(&self, entries: &'a [(Node, Element)], strict: bool, scope: &Scope<'_, 'a>) -> Outcome<'a> {
-        let mut pairs = self.checked(self.vec(entries.len()))?;
-        for (key, element) in entries {
-            let key = self.branch(key, scope)?;
-            let Some(value) = self.element(element, scope)? else {
-                continue;
-            };
-            if self.checked(self.insert(&mut pairs, key, value))? && strict {
-                return Err(self.repeated(key));
-            }
-        }
-        Ok(Val::Pairs(pairs.into_bump_slice()))
-    }
-
-    #[cold]
-    fn repeated(&self, key: Val<'a>) -> &'a Error {
-        self.fail(Error::Invalid(format!("insert failed: key {key} already exists")))
-    }
+#[cold]
+fn repeated<'a>(activation: &Activation<'a>, key: Val<'a>) -> &'a Error {
+    activation.fail(Error::Invalid(format!("insert failed: key {key} already exists")))
 }
 
 /// The first verdict that is `decisive` wins, even over errors before it. Otherwise the first error does.

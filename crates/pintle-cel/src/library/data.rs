@@ -9,6 +9,7 @@ use pintle_value::{Value, json, yaml};
 
 use super::conversions::utf8;
 use crate::val::Val::{self, Bytes, Double, Int, Str};
+use crate::val::convert;
 use crate::{Activation, Error, Libraries, limits};
 
 /// As lenient as Go's decoder, and takes text without padding too.
@@ -68,7 +69,7 @@ library! {
     #[example = r#"json.marshal({'b': [1], 'a': []}) == '{"a":[],"b":[1]}'"#]
     "json.marshal(dyn) -> string" {
         [value] => {
-            let text = rebuilt(cx, &value.to_value(cx)?, limits::VALUE_DEPTH, &Value::clone, true)?.to_string();
+            let text = rebuilt(cx, &convert::to_value(value, cx)?, limits::VALUE_DEPTH, &Value::clone, true)?.to_string();
             // Go escapes these so that the text is safe in HTML. In JSON they occur only within strings.
             let escape = |text: String, c: char| text.replace(c, &format!("\\u{:04x}", u32::from(c)));
             cx.string("<>&\u{2028}\u{2029}".chars().fold(text, escape))?

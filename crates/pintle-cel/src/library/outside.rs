@@ -2,8 +2,8 @@
 
 use pintle_value::Value;
 
-use crate::val::Opaque;
 use crate::val::Val::{self, Bool, Own, Str};
+use crate::val::{Opaque, convert};
 use crate::{Activation, Call, Error, Libraries};
 
 library! {
@@ -153,7 +153,7 @@ fn map<'a>(cx: &Activation<'a>, value: Val<'a>) -> Result<Value, Error> {
     value
         .as_map()
         .ok_or(Error::NoSuchOverload)
-        .and_then(|_| value.to_value(cx))
+        .and_then(|_| convert::to_value(value, cx))
 }
 
 fn optional_map<'a>(cx: &Activation<'a>, argument: &[Val<'a>]) -> Result<Option<Value>, Error> {
@@ -161,7 +161,7 @@ fn optional_map<'a>(cx: &Activation<'a>, argument: &[Val<'a>]) -> Result<Option<
 }
 
 pub(super) fn array<'a>(cx: &Activation<'a>, value: Val<'a>) -> Result<Value, Error> {
-    cx.items(value).and_then(|_| value.to_value(cx))
+    cx.items(value).and_then(|_| convert::to_value(value, cx))
 }
 
 fn send<'a>(cx: &Activation<'a>, method: &'static str, first: Val<'a>, rest: &[Val<'a>]) -> Result<Val<'a>, Error> {
@@ -182,7 +182,7 @@ fn request<'a>(
     body: Option<Val<'a>>,
     headers: &[Val<'a>],
 ) -> Result<Val<'a>, Error> {
-    let body = body.map(|body| body.to_value(cx)).transpose()?;
+    let body = body.map(|body| convert::to_value(body, cx)).transpose()?;
     let ca_bundle = ca_bundle.filter(|bundle| !bundle.is_empty());
     cx.ask(Call::Http {
         method,

@@ -7,38 +7,15 @@ use super::Val;
 /// At most one of the two parts has items.
 #[derive(Clone, Copy)]
 pub(crate) struct List<'a> {
-    document: &'a [Value],
-    built: &'a [Val<'a>],
+    pub(super) document: &'a [Value],
+    pub(super) built: &'a [Val<'a>],
 }
 
 /// At most one of the two parts has entries.
 #[derive(Clone, Copy)]
 pub(crate) struct Map<'a> {
-    document: &'a Object,
-    built: &'a [(Val<'a>, Val<'a>)],
-}
-
-impl<'a> Val<'a> {
-    #[inline]
-    pub(crate) fn as_list(self) -> Option<List<'a>> {
-        match self {
-            Self::Array(document) => Some(List { document, built: &[] }),
-            Self::Items(built) => Some(List { document: &[], built }),
-            _ => None,
-        }
-    }
-
-    #[inline]
-    pub(crate) fn as_map(self) -> Option<Map<'a>> {
-        match self {
-            Self::Object(document) => Some(Map { document, built: &[] }),
-            Self::Pairs(built) => Some(Map {
-                document: Object::EMPTY,
-                built,
-            }),
-            _ => None,
-        }
-    }
+    pub(super) document: &'a Object,
+    pub(super) built: &'a [(Val<'a>, Val<'a>)],
 }
 
 impl<'a> List<'a> {

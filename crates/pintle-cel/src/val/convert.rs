@@ -33,97 +33,93 @@ impl Constant {
     }
 }
 
-impl<'a> Val<'a> {
-    /// The same value, owned, unless owning it would change its type.
-    pub(crate) fn to_constant(self, cx: &Activation<'a>) -> Option<Constant> {
-        Some(match self {
-            Val::Uint(number) => Constant::Plain(Val::Uint(number)),
-            Val::Time(time) => Constant::Plain(Val::Time(time)),
-            Val::Duration(nanos) => Constant::Plain(Val::Duration(nanos)),
-            Val::Type(name) => Constant::Plain(Val::Type(name)),
-            Val::Optional(None) => Constant::Plain(Val::Optional(None)),
-            Val::Bytes(bytes) => Constant::Bytes(bytes.into()),
-            Val::Own(&Opaque::Quantity(quantity)) => Constant::Own(Opaque::Quantity(quantity).into()),
-            Val::Own(&Opaque::Ip(ip)) => Constant::Own(Opaque::Ip(ip).into()),
-            Val::Own(&Opaque::Cidr(cidr)) => Constant::Own(Opaque::Cidr(cidr).into()),
-            _ => {
-                // Converting first bounds the size and depth that `is_json` walks.
-                let document = self.to_value(cx).ok()?;
-                if !self.is_json() {
-                    return None;
-                }
-                Constant::Document(document)
+/// The same value, owned, unless owning it would change its type.
+pub(crate) fn to_constant<'a>(val: Val<'a>, cx: &Activation<'a>) -> Option<Constant> {
+    Some(match val {
+        Val::Uint(number) => Constant::Plain(Val::Uint(number)),
+        Val::Time(time) => Constant::Plain(Val::Time(time)),
+        Val::Duration(nanos) => Constant::Plain(Val::Duration(nanos)),
+        Val::Type(name) => Constant::Plain(Val::Type(name)),
+        Val::Optional(None) => Constant::Plain(Val::Optional(None)),
+        Val::Bytes(bytes) => Constant::Bytes(bytes.into()),
+        Val::Own(&Opaque::Quantity(quantity)) => Constant::Own(Opaque::Quantity(quantity).into()),
+        Val::Own(&Opaque::Ip(ip)) => Constant::Own(Opaque::Ip(ip).into()),
+        Val::Own(&Opaque::Cidr(cidr)) => Constant::Own(Opaque::Cidr(cidr).into()),
+        _ => {
+            // Converting first bounds the size and depth that `is_json` walks.
+            let document = to_value(val, cx).ok()?;
+            if !is_json(val) {
+                return None;
             }
-        })
-    }
-
-    fn is_json(self) -> bool {
-        match self {
-            Val::Null | Val::Bool(_) | Val::Int(_) | Val::Double(_) | Val::Str(_) | Val::Array(_) | Val::Object(_) => {
-                true
-            }
-            Val::Items(items) => items.iter().all(|item| item.is_json()),
-            Val::Pairs(pairs) => pairs
-                .iter()
-                .all(|(key, value)| matches!(key, Val::Str(_)) && value.is_json()),
-            _ => false,
+            Constant::Document(document)
         }
-    }
+    })
+}
 
-    /// The value as JSON has it. Parts of documents are shared but charged in full, since the caller may write them out.
-    pub(crate) fn to_value(self, cx: &Activation<'a>) -> Result<Value, Error> {
-        self.to_value_within(cx, limits::VALUE_DEPTH)
+fn is_json(val: Val<'_>) -> bool {
+    match val {
+        Val::Null | Val::Bool(_) | Val::Int(_) | Val::Double(_) | Val::Str(_) | Val::Array(_) | Val::Object(_) => true,
+        Val::Items(items) => items.iter().all(|item| is_json(*item)),
+        Val::Pairs(pairs) => pairs
+            .iter()
+            .all(|(key, value)| matches!(key, Val::Str(_)) && is_json(*value)),
+        _ => false,
     }
+}
 
-    fn to_value_within(self, cx: &Activation<'a>, depth: usize) -> Result<Value, Error> {
-        let depth = depth.checked_sub(1).ok_or(Error::DepthLimit)?;
-        cx.spend(4 + 2 * self.reading_cost())?;
-        let convert = |value: &Self| value.to_value_within(cx, depth);
-        let entry = |(key, value): &(Self, Self)| {
-            cx.spend(4 + 2 * key.reading_cost())?;
-            Ok((format_str!("{key}"), convert(value)?))
-        };
-        match self {
-            Val::Items(items) => items.iter().map(convert).collect::<Result<_, _>>().map(Value::Array),
-            Val::Pairs(pairs) => pairs.iter().map(entry).collect::<Result<_, _>>().map(Value::Object),
-            Val::Optional(Some(value)) => convert(value),
-            _ => self.charge_size(cx, depth).and_then(|()| self.leaf_value()),
+/// The value as JSON has it. Parts of documents are shared but charged in full, since the caller may write them out.
+pub(crate) fn to_value<'a>(val: Val<'a>, cx: &Activation<'a>) -> Result<Value, Error> {
+    to_value_within(val, cx, limits::VALUE_DEPTH)
+}
+
+fn to_value_within<'a>(val: Val<'a>, cx: &Activation<'a>, depth: usize) -> Result<Value, Error> {
+    let depth = depth.checked_sub(1).ok_or(Error::DepthLimit)?;
+    cx.spend(4 + 2 * val.reading_cost())?;
+    let convert = |part: &Val<'a>| to_value_within(*part, cx, depth);
+    let entry = |(key, value): &(Val<'a>, Val<'a>)| {
+        cx.spend(4 + 2 * key.reading_cost())?;
+        Ok((format_str!("{key}"), convert(value)?))
+    };
+    match val {
+        Val::Items(items) => items.iter().map(convert).collect::<Result<_, _>>().map(Value::Array),
+        Val::Pairs(pairs) => pairs.iter().map(entry).collect::<Result<_, _>>().map(Value::Object),
+        Val::Optional(Some(value)) => convert(value),
+        _ => charge_size(val, cx, depth).and_then(|()| leaf_value(val)),
+    }
+}
+
+fn charge_size<'a>(val: Val<'a>, cx: &Activation<'a>, depth: usize) -> Result<(), Error> {
+    let part = |key: &str, value: &'a Value| {
+        cx.reserve(8 + key.len() + value.text().len())?;
+        charge_size(Val::from(value), cx, depth.checked_sub(1).ok_or(Error::DepthLimit)?)
+    };
+    match val {
+        Val::Array(items) => items.iter().try_for_each(|item| part("", item)),
+        Val::Object(entries) => entries.iter().try_for_each(|(key, value)| part(key, value)),
+        _ => Ok(()),
+    }
+}
+
+fn leaf_value(val: Val<'_>) -> Result<Value, Error> {
+    Ok(match val {
+        Val::Null | Val::Optional(None) => Value::Null,
+        Val::Bool(value) => Value::Bool(value),
+        Val::Int(number) => Value::Int(number),
+        Val::Uint(number) => number.into(),
+        Val::Double(number) => Value::Float(number),
+        Val::Str(text) => Value::String(text.into()),
+        Val::Bytes(bytes) => Value::String(BASE64_STANDARD.encode(bytes).into()),
+        Val::Array(items) => Value::Array(items.clone()),
+        Val::Object(entries) => Value::Object(entries.clone()),
+        Val::Own(Opaque::Decision(status)) => (*status).clone(),
+        Val::Own(Opaque::Format(_) | Opaque::Check(_) | Opaque::Resource { .. } | Opaque::HttpClient { .. }) => {
+            return Err(Error::Conversion {
+                from: val.type_name(),
+                to: "JSON",
+            });
         }
-    }
-
-    fn charge_size(self, cx: &Activation<'a>, depth: usize) -> Result<(), Error> {
-        let part = |key: &str, value: &'a Value| {
-            cx.reserve(8 + key.len() + value.text().len())?;
-            Val::from(value).charge_size(cx, depth.checked_sub(1).ok_or(Error::DepthLimit)?)
-        };
-        match self {
-            Val::Array(items) => items.iter().try_for_each(|item| part("", item)),
-            Val::Object(entries) => entries.iter().try_for_each(|(key, value)| part(key, value)),
-            _ => Ok(()),
-        }
-    }
-
-    fn leaf_value(self) -> Result<Value, Error> {
-        Ok(match self {
-            Val::Null | Val::Optional(None) => Value::Null,
-            Val::Bool(value) => Value::Bool(value),
-            Val::Int(number) => Value::Int(number),
-            Val::Uint(number) => number.into(),
-            Val::Double(number) => Value::Float(number),
-            Val::Str(text) => Value::String(text.into()),
-            Val::Bytes(bytes) => Value::String(BASE64_STANDARD.encode(bytes).into()),
-            Val::Array(items) => Value::Array(items.clone()),
-            Val::Object(entries) => Value::Object(entries.clone()),
-            Val::Own(Opaque::Decision(status)) => (*status).clone(),
-            Val::Own(Opaque::Format(_) | Opaque::Check(_) | Opaque::Resource { .. } | Opaque::HttpClient { .. }) => {
-                return Err(Error::Conversion {
-                    from: self.type_name(),
-                    to: "JSON",
-                });
-            }
-            _ => Value::String(Str::from(self.to_string())),
-        })
-    }
+        _ => Value::String(Str::from(val.to_string())),
+    })
 }
 
 /// The text that `string()` gives. A value that has none shows its type.

@@ -13,7 +13,7 @@ mod naming;
 mod print;
 mod repeats;
 mod simplify;
-mod source;
+pub(crate) mod source;
 
 use std::rc::Rc;
 use std::sync::atomic::{AtomicUsize, Ordering};

@@ -22,7 +22,7 @@ use crate::draft::{Draft, DraftValue};
 use crate::findings::{Result, at, unsupported};
 use crate::rule::RuleCompiler;
 use crate::scope::is_same_resource;
-use crate::scope::{Scope, all_in_order};
+use crate::scope::{Scope, all_in_order, request};
 use crate::term::Term;
 
 /// What is being mutated.
@@ -63,7 +63,7 @@ pub(crate) fn draft(
     compiler: &RuleCompiler<'_>,
     scope: &Scope<'_>,
 ) -> Result<Draft> {
-    let mut subject = MutatedObject::new(scope.object(), &scope.rule.types, scope);
+    let mut subject = MutatedObject::new(request::object(scope), &scope.rule.types, scope);
     // A custom controller keeps its Pod template where a Deployment does.
     if compiler.rule.derived {
         subject.schemas.push(Schema::of("apps/v1", "Deployment"));

@@ -11,7 +11,7 @@ use crate::cel::Expr;
 use crate::draft::{Draft, DraftValue};
 use crate::findings::{Caveat, Result, unsupported};
 use crate::invocation::Invocations;
-use crate::scope::Scope;
+use crate::scope::{Scope, context, resources};
 use crate::selector::selects;
 use crate::term::Term;
 
@@ -65,7 +65,7 @@ pub(crate) fn drafts(
 }
 
 fn body(target: &Target, mutation: &Mutation, scope: &Scope<'_>) -> Result<Vec<(&'static str, DraftValue)>> {
-    let api = scope.resolve_address(&target.address)?;
+    let api = resources::resolve_address(scope, &target.address)?;
     if !api.subresource.is_empty() && Type::of(&api) != Type::of(&api.with_subresource("")) {
         return unsupported("a CEL policy patches the object itself, and not what the subresource shows of it");
     }
@@ -94,11 +94,17 @@ fn body(target: &Target, mutation: &Mutation, scope: &Scope<'_>) -> Result<Vec<(
     if api.namespaced && !is_exact(&namespace) {
         is_wanted.extend([is_like("name", &name), is_like("namespace", &namespace)]);
     } else if is_exact(&name) {
-        found = Some(scope.get(&api_version, &api.plural, &in_namespace, &name.value)?);
+        found = Some(resources::get(
+            scope,
+            &api_version,
+            &api.plural,
+            &in_namespace,
+            &name.value,
+        )?);
     } else {
         is_wanted.push(is_like("name", &name));
         if api.namespaced {
-            found = Some(scope.list_of(&api_version, &api.plural, &in_namespace, None)?);
+            found = Some(resources::list(scope, &api_version, &api.plural, &in_namespace, None)?);
         }
     }
     let resource = if api.subresource.is_empty() {
@@ -110,7 +116,7 @@ fn body(target: &Target, mutation: &Mutation, scope: &Scope<'_>) -> Result<Vec<(
     let mut constraints = vec![("resourceRules", DraftValue::Fixed(json!([rule])))];
     constraints.extend(found.map(|found| ("expression", DraftValue::Cel(found.value))));
 
-    let inner = scope.with("target", object.clone()).with_context(&target.gate.context);
+    let inner = context::define(&scope.with("target", object.clone()), &target.gate.context);
     let conditions = [
         ("target".into(), Expr::and(is_wanted)),
         ("preconditions".into(), inner.conditions(&target.gate.preconditions)?),

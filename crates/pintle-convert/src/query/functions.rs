@@ -11,98 +11,96 @@ use crate::operator::same;
 use crate::query_value::QueryValue;
 use crate::term::Term;
 
-impl Compiler<'_> {
-    pub(super) fn call(&self, call: &Call, current: Option<&QueryValue>) -> Result<QueryValue> {
-        let name = call.function.name;
-        if name == "map"
-            && let [function, list] = call.arguments.as_slice()
-            && let Kind::Reference(each) = &function.kind
-        {
-            let list = self.term(list, current)?;
-            let var = list.value.item_var();
-            let each = self.term(each, Some(&Term::new(var.expr(), list.ty.item()).into()))?;
-            let value = list
-                .value
-                .project(&var, Expr::literal(true), each.or_value(&Expr::null()));
-            return Term::call(value, Type::list(each.ty), &[&list]).map(QueryValue::from);
-        }
-        let values = call
-            .arguments
-            .iter()
-            .map(|node| Ok(self.node(node, current)?.missing_as_null()));
-        let values = values.collect::<Result<Vec<_>>>()?;
-        // These are often given a list or else a string.
-        match (name, values.as_slice()) {
-            ("length", [value @ QueryValue::Or(..)]) if value.term()?.present().is(true) => {
-                let size = value.decide(&|term| Ok(term.value.len()))?;
-                return Ok(Term::new(size, Type::Int).into());
-            }
-            ("contains", [value @ QueryValue::Or(..), item]) if value.term()?.present().is(true) => {
-                let item = item.term()?;
-                return Ok(Term::boolean(value.decide(&|term| contains(term, &item))?).into());
-            }
-            ("not_null", _) => return first_present(&values),
-            _ => {}
-        }
-        let terms = values.iter().map(QueryValue::term).collect::<Result<Vec<_>>>()?;
-        Ok(self.apply(name, &terms)?.into())
+pub(super) fn call(compiler: &Compiler<'_>, call: &Call, current: Option<&QueryValue>) -> Result<QueryValue> {
+    let name = call.function.name;
+    if name == "map"
+        && let [function, list] = call.arguments.as_slice()
+        && let Kind::Reference(each) = &function.kind
+    {
+        let list = compiler.term(list, current)?;
+        let var = list.value.item_var();
+        let each = compiler.term(each, Some(&Term::new(var.expr(), list.ty.item()).into()))?;
+        let value = list
+            .value
+            .project(&var, Expr::literal(true), each.or_value(&Expr::null()));
+        return Term::call(value, Type::list(each.ty), &[&list]).map(QueryValue::from);
     }
+    let values = call
+        .arguments
+        .iter()
+        .map(|node| Ok(compiler.node(node, current)?.missing_as_null()));
+    let values = values.collect::<Result<Vec<_>>>()?;
+    // These are often given a list or else a string.
+    match (name, values.as_slice()) {
+        ("length", [value @ QueryValue::Or(..)]) if value.term()?.present().is(true) => {
+            let size = value.decide(&|term| Ok(term.value.len()))?;
+            return Ok(Term::new(size, Type::Int).into());
+        }
+        ("contains", [value @ QueryValue::Or(..), item]) if value.term()?.present().is(true) => {
+            let item = item.term()?;
+            return Ok(Term::boolean(value.decide(&|term| contains(term, &item))?).into());
+        }
+        ("not_null", _) => return first_present(&values),
+        _ => {}
+    }
+    let terms = values.iter().map(QueryValue::term).collect::<Result<Vec<_>>>()?;
+    Ok(apply(compiler, name, &terms)?.into())
+}
 
-    fn apply(&self, name: &str, terms: &[Term]) -> Result<Term> {
-        // These functions accept null. All others give an error for it.
-        match (name, terms) {
-            ("to_string", [term]) => {
-                let text = term
-                    .present()
-                    .choose(&term.assume_present().to_text(), &Expr::literal("null"));
-                let is_name =
-                    !matches!(term.ty, Type::String | Type::Unknown) && !term.ty.is_object() && !term.ty.is_list();
-                return Ok(Term::new(text, if is_name { Type::Name } else { Type::String }));
-            }
-            ("to_array", [term]) => {
-                let list = term.present().choose(
-                    &projection::spread(&term.assume_present()),
-                    &Expr::list([Expr::null()]).as_dyn(),
-                );
-                return Ok(Term::new(
-                    list,
-                    if term.ty.is_list() {
-                        term.ty.clone()
-                    } else {
-                        Type::list(term.ty.clone())
-                    },
-                ));
-            }
-            ("to_number", [term]) if term.ty.is_number() => return Ok(term.clone()),
-            ("to_number", [term]) => {
-                let ty = Type::Number;
-                let number = term.assume_present().as_number();
-                let ty = number.value.constant().map_or(ty, Type::of_value);
-                return Ok(Term::nullable(
-                    number.value,
-                    ty,
-                    Expr::and([term.present(), number.applies]),
-                ));
-            }
-            ("contains", [whole, item]) => return Term::call(contains(whole, item)?, Type::Bool, &[whole]),
-            ("lookup", [whole, key]) if key.present().is(true) && key.ty.is_text() => {
-                return Ok(Term::new(whole.required()?.value, whole.ty.clone())
-                    .member(key.value.clone())
-                    .missing_as_null());
-            }
-            _ => {}
+fn apply(compiler: &Compiler<'_>, name: &str, terms: &[Term]) -> Result<Term> {
+    // These functions accept null. All others give an error for it.
+    match (name, terms) {
+        ("to_string", [term]) => {
+            let text = term
+                .present()
+                .choose(&term.assume_present().to_text(), &Expr::literal("null"));
+            let is_name =
+                !matches!(term.ty, Type::String | Type::Unknown) && !term.ty.is_object() && !term.ty.is_list();
+            return Ok(Term::new(text, if is_name { Type::Name } else { Type::String }));
         }
-        let compiled = text_functions::call(name, terms)
-            .or_else(|| collection_call(name, terms))
-            .or_else(|| number_call(name, terms));
-        let Some((value, ty)) = compiled else {
-            return unsupported(format_args!("CEL has no exact form for this call of `{name}`"));
-        };
-        if name == "image_normalize" {
-            self.placeholders.scope.note(Caveat::DefaultRegistry);
+        ("to_array", [term]) => {
+            let list = term.present().choose(
+                &projection::spread(&term.assume_present()),
+                &Expr::list([Expr::null()]).as_dyn(),
+            );
+            return Ok(Term::new(
+                list,
+                if term.ty.is_list() {
+                    term.ty.clone()
+                } else {
+                    Type::list(term.ty.clone())
+                },
+            ));
         }
-        Term::call(value, ty, &terms.iter().collect::<Vec<_>>())
+        ("to_number", [term]) if term.ty.is_number() => return Ok(term.clone()),
+        ("to_number", [term]) => {
+            let ty = Type::Number;
+            let number = term.assume_present().as_number();
+            let ty = number.value.constant().map_or(ty, Type::of_value);
+            return Ok(Term::nullable(
+                number.value,
+                ty,
+                Expr::and([term.present(), number.applies]),
+            ));
+        }
+        ("contains", [whole, item]) => return Term::call(contains(whole, item)?, Type::Bool, &[whole]),
+        ("lookup", [whole, key]) if key.present().is(true) && key.ty.is_text() => {
+            return Ok(Term::new(whole.required()?.value, whole.ty.clone())
+                .member(key.value.clone())
+                .missing_as_null());
+        }
+        _ => {}
     }
+    let compiled = text_functions::call(name, terms)
+        .or_else(|| collection_call(name, terms))
+        .or_else(|| number_call(name, terms));
+    let Some((value, ty)) = compiled else {
+        return unsupported(format_args!("CEL has no exact form for this call of `{name}`"));
+    };
+    if name == "image_normalize" {
+        compiler.placeholders.scope.note(Caveat::DefaultRegistry);
+    }
+    Term::call(value, ty, &terms.iter().collect::<Vec<_>>())
 }
 
 fn first_present(values: &[QueryValue]) -> Result<QueryValue> {

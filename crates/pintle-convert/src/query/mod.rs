@@ -17,7 +17,7 @@ use crate::findings::{Result, unsupported};
 use crate::operator::same;
 use crate::placeholders::{MARK, Placeholders};
 use crate::query_value::QueryValue;
-use crate::scope::Scope;
+use crate::scope::{Scope, request};
 use crate::term::Term;
 
 /// The most nodes that one expression may become. Each `||` can double them.
@@ -38,7 +38,7 @@ pub(crate) fn compile(query: &Query, document: Option<&QueryValue>, scope: &Scop
         Query::Field(path) => {
             let root = scope
                 .look_up("target")
-                .or_else(|_| Ok(scope.object_or_old().into()))?
+                .or_else(|_| Ok(request::object_or_old(scope).into()))?
                 .term()?;
             let field = path.steps().iter().fold(root, |term, step| match step {
                 Step::Key(key) => term.field(key),
@@ -113,17 +113,22 @@ impl Compiler<'_> {
             )?,
             Kind::Not(operand) => Term::boolean(self.truth(operand, current)?.not()).into(),
             Kind::Compare(comparator, pair) => self.compare(*comparator, pair, current)?.into(),
-            Kind::Flatten(list) => self.flatten(list, current)?.into(),
-            Kind::Projection(pair) => self
-                .project(&self.term(pair.left(), current)?, None, pair.right())?
-                .into(),
-            Kind::ValueProjection(pair) => self
-                .project_values(&self.node(pair.left(), current)?, pair.right())?
-                .into(),
+            Kind::Flatten(list) => projection::flatten(self, list, current)?.into(),
+            Kind::Projection(pair) => {
+                projection::project(self, &self.term(pair.left(), current)?, None, pair.right())?.into()
+            }
+            Kind::ValueProjection(pair) => {
+                projection::project_values(self, &self.node(pair.left(), current)?, pair.right())?.into()
+            }
             Kind::Filter(nodes) => {
                 let [list, each, condition] = &**nodes;
-                self.project(&self.node(list, current)?.term()?.as_projected(), Some(condition), each)?
-                    .into()
+                projection::project(
+                    self,
+                    &self.node(list, current)?.term()?.as_projected(),
+                    Some(condition),
+                    each,
+                )?
+                .into()
             }
             Kind::List(nodes) => self
                 .collect(nodes, current, |items| Ok(Expr::list(items)), Type::list)?
@@ -132,7 +137,7 @@ impl Compiler<'_> {
                 let build = |values| Ok(Expr::map(keys.iter().map(Expr::literal).zip::<Vec<_>>(values)));
                 self.collect(nodes, current, build, Type::map)?.into()
             }
-            Kind::Call(call) => self.call(call, current)?,
+            Kind::Call(call) => functions::call(self, call, current)?,
             _ => return unsupported("this form of JMESPath is not converted"),
         })
     }

@@ -1,8 +1,8 @@
 //! The variables that a rule sees, and the steps that every kind of rule has: templates, conditions and loops.
 
-mod context;
-mod request;
-mod resources;
+pub(crate) mod context;
+pub(crate) mod request;
+pub(crate) mod resources;
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
@@ -97,7 +97,7 @@ impl<'a> Scope<'a> {
 
     pub(crate) fn look_up(&self, name: &str) -> Result<QueryValue> {
         let Some(binding) = self.bindings.iter().rfind(|binding| binding.name == name) else {
-            return self.predefined(name);
+            return request::predefined(self, name);
         };
         self.fail_with(binding.error_sources.iter().cloned());
         binding.value.clone()
@@ -215,7 +215,7 @@ impl<'a> Scope<'a> {
                 .with(format_str!("{stem}{}", self.elements.len()), term);
         }
         inner.elements.push(element.clone());
-        let inner = inner.with_context(&each.gate.context);
+        let inner = context::define(&inner, &each.gate.context);
         let preconditions = inner.conditions(&each.gate.preconditions)?;
         Ok((inner, element, preconditions))
     }

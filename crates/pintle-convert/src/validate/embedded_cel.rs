@@ -6,11 +6,11 @@ use pintle_value::Value;
 
 use super::one_line;
 use crate::Target;
-use crate::cel::Expr;
+use crate::cel::{Expr, source};
 use crate::draft::{Draft, DraftValue};
 use crate::findings::{Caveat, Result, unsupported};
 use crate::rule::RuleCompiler;
-use crate::scope::Scope;
+use crate::scope::{Scope, request, resources};
 
 pub(crate) fn draft(
     mut draft: Draft,
@@ -77,7 +77,7 @@ pub(crate) fn draft(
         ("auditAnnotations", DraftValue::List(annotations.collect())),
     ];
     if compiler.options.target == Target::Cel && !cel["paramKind"].is_null() {
-        draft = draft.map(&|expr| expr.replace(&|node| node.rewrite_source(&read_params_from_variable)));
+        draft = draft.map(&|expr| expr.replace(&|node| source::rewrite(node, &read_params_from_variable)));
     }
     Ok(draft)
 }
@@ -110,12 +110,13 @@ fn parameters(cel: &Value, draft: &mut Draft, target: Target, scope: &Scope<'_>)
             "a ValidatingPolicy has no parameters, and can look up only one that has a name and must exist",
         );
     }
-    let api = scope.resolve_kind(kind.api_version(), kind.kind())?;
+    let api = resources::resolve_kind(scope, kind.api_version(), kind.kind())?;
     let namespace = match reference["namespace"].text() {
-        "" if api.namespaced => scope.namespace().or_value(&Expr::literal("")),
+        "" if api.namespaced => request::namespace(scope).or_value(&Expr::literal("")),
         given => Expr::literal(given),
     };
-    let found = scope.get(
+    let found = resources::get(
+        scope,
         &api.api_version(),
         &api.plural,
         &namespace,

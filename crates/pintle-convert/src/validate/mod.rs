@@ -16,7 +16,7 @@ use crate::draft::{Draft, DraftValue};
 use crate::findings::{Caveat, Result, at, unsupported};
 use crate::placeholders::Placeholders;
 use crate::rule::RuleCompiler;
-use crate::scope::{Element, Scope};
+use crate::scope::{Element, Scope, request};
 use crate::term::Term;
 use crate::{Target, pattern};
 
@@ -38,7 +38,10 @@ pub(crate) fn draft(
     let guard = draft.add_preconditions(preconditions, errors_refuse);
     let checks = match &rule.check {
         Check::PodSecurity(standard) => pod_security::checks(standard, scope)?,
-        check => vec![(holds(check, &scope.object(), scope)?, message(rule, compiler, scope))],
+        check => vec![(
+            holds(check, &request::object(scope), scope)?,
+            message(rule, compiler, scope),
+        )],
     };
     let validations = checks.into_iter().map(|(holds, message)| {
         let expression = (
@@ -192,7 +195,8 @@ fn message_for_first_failure(rule: &Validation, scope: &Scope<'_>) -> Result<Exp
         return unsupported("the message has no CEL form");
     };
     let messages = loops.iter().map(|each| {
-        let (inner, element, holds) = element_holds(each, &scope.list(each, list_to_check)?, &scope.object(), scope)?;
+        let (inner, element, holds) =
+            element_holds(each, &scope.list(each, list_to_check)?, &request::object(scope), scope)?;
         Ok(element.iterate(
             LoopKind::Map,
             &element.list.items(),

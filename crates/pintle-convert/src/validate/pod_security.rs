@@ -6,7 +6,7 @@ use pintle_value::Value;
 use crate::cel::Expr;
 use crate::draft::DraftValue;
 use crate::findings::{Result, unsupported};
-use crate::scope::Scope;
+use crate::scope::{Scope, request};
 use crate::term::Term;
 
 const CAPABILITIES: &str = "AUDIT_WRITE CHOWN DAC_OVERRIDE FOWNER FSETID KILL MKNOD NET_BIND_SERVICE SETFCAP SETGID \
@@ -41,9 +41,8 @@ pub(crate) fn checks(rule: &PodSecurity, scope: &Scope<'_>) -> Result<Vec<Valida
     if rule.exclusions.iter().any(|exclusion| !exclusion.field.is_empty()) {
         return unsupported("an exclusion with `restrictedField` is not converted");
     }
-    let object = scope.object();
-    let pod = scope
-        .pod_path()?
+    let object = request::object(scope);
+    let pod = request::pod_path(scope)?
         .iter()
         .fold(object.assume_present(), |term, key| term.field(key));
     let spec = pod.field("spec");

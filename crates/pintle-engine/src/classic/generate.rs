@@ -6,7 +6,7 @@ use pintle_policy::matcher::{ApiType, Selector, TypePattern};
 use pintle_value::{Str, Value};
 
 use super::error::Error;
-use super::scope::Scope;
+use super::scope::{Scope, conditions, render};
 use crate::world;
 use crate::{Effect, Generated, PartlyGenerated, Verdict};
 
@@ -18,12 +18,11 @@ pub(super) fn run(generation: &Generation, scope: Scope<'_>) -> Result<Verdict, 
         Generation::Once(product) => failures.extend(generate(product, scope, &mut result).err()),
         Generation::ForEach(loops) => {
             for each in loops {
-                let elements = scope
-                    .elements(each)
+                let elements = conditions::elements(scope, each)
                     .map_err(|error| failures.push(error))
                     .unwrap_or_default();
                 for element in elements.iter().enumerate() {
-                    match scope.visit(each, element, |scope| generate(&each.body, scope, &mut result)) {
+                    match conditions::visit(scope, each, element, |scope| generate(&each.body, scope, &mut result)) {
                         Err(error) if error.is_over_limit() => return Err(error),
                         visited => failures.extend(visited.err()),
                     }
@@ -44,7 +43,7 @@ fn generate(product: &GenerateTarget, scope: Scope<'_>, result: &mut PartlyGener
     match product {
         GenerateTarget::Data { address, data } => {
             let (api, namespace, name) = locate(address, scope)?;
-            let data = match scope.document(data)?.into_owned() {
+            let data = match render::document(scope, data)?.into_owned() {
                 data @ (Value::Null | Value::Object(_)) => data,
                 other => {
                     return Err(Error::Type {
@@ -64,8 +63,8 @@ fn generate(product: &GenerateTarget, scope: Scope<'_>, result: &mut PartlyGener
             name: original,
         } => {
             let (api, namespace, name) = locate(address, scope)?;
-            let from = scope.text(from)?;
-            let original = scope.text(original)?;
+            let from = render::text(scope, from)?;
+            let original = render::text(scope, original)?;
             let Some(source) = policy_access.get(&api, &from, &original)? else {
                 result.missing_sources.push(PartlyGenerated::name(
                     &api,
@@ -83,11 +82,11 @@ fn generate(product: &GenerateTarget, scope: Scope<'_>, result: &mut PartlyGener
             kinds,
             selector,
         } => {
-            let into = scope.text(into)?;
-            let from = scope.text(from)?;
-            let selector = Selector::parse(&*scope.document(selector)?).map_err(Error::invalid)?;
+            let into = render::text(scope, into)?;
+            let from = render::text(scope, from)?;
+            let selector = Selector::parse(&*render::document(scope, selector)?).map_err(Error::invalid)?;
             for kind in kinds {
-                let kind = scope.text(kind)?;
+                let kind = render::text(scope, kind)?;
                 let api = policy_access
                     .resolve(&listed_type(&kind).ok_or_else(|| world::Error::UnknownType(kind.into()))?)?;
                 let into = policy_access.confine(&api, &into)?;
@@ -107,9 +106,9 @@ fn generate(product: &GenerateTarget, scope: Scope<'_>, result: &mut PartlyGener
 /// The type, namespace and name of what is to be made, confined to what the policy may write.
 fn locate(address: &Address, scope: Scope<'_>) -> Result<(ApiType, Str, Str), Error> {
     let policy_access = scope.run.cx.policy_access;
-    let namespace = scope.text(&address.namespace)?;
-    let api_version = scope.text(&address.api_version)?;
-    let kind = scope.text(&address.kind)?;
+    let namespace = render::text(scope, &address.namespace)?;
+    let api_version = render::text(scope, &address.api_version)?;
+    let kind = render::text(scope, &address.kind)?;
     let api = match policy_access.resolve(&TypePattern::kind(&api_version, &kind)) {
         // The kind may not be served yet, or there may be no cluster. The writer resolves it again.
         Err(world::Error::UnknownType(_) | world::Error::Unavailable(_)) => {
@@ -118,7 +117,7 @@ fn locate(address: &Address, scope: Scope<'_>) -> Result<(ApiType, Str, Str), Er
         resolved => resolved?,
     };
     let namespace = policy_access.confine(&api, &namespace)?.into();
-    Ok((api, namespace, scope.text(&address.name)?))
+    Ok((api, namespace, render::text(scope, &address.name)?))
 }
 
 /// `None` if the copy would be the source itself.

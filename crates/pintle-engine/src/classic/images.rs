@@ -6,6 +6,7 @@ use pintle_value::{Str, Value, patch};
 
 use super::error::Error;
 use super::run::Run;
+use super::scope::render;
 use crate::images::{GROUPS, pod_spec};
 
 /// One image, and where it was found.
@@ -68,10 +69,9 @@ pub(super) fn extract(extractors: &[Extractor], run: &Run<'_>) -> Result<Vec<Ima
             if written.text().trim().is_empty() {
                 continue;
             }
-            let text = extractor
-                .projection
-                .iter()
-                .try_fold(written.clone(), |text, query| run.scope().project(query, &text))?;
+            let text = extractor.projection.iter().try_fold(written.clone(), |text, query| {
+                render::project(run.scope(), query, &text)
+            })?;
             let text = text.as_str().ok_or(Error::Type {
                 expected: "an image",
                 found: text.type_name(),

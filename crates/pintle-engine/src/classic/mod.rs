@@ -34,6 +34,7 @@ mod verify_images;
 use pintle_policy::Guard;
 use pintle_policy::classic::{Body, Program};
 use pintle_value::Str;
+use scope::{conditions, render};
 use smallvec::smallvec;
 
 use self::error::Error;
@@ -72,7 +73,7 @@ fn run_once(program: &Program, cx: Context<'_>) -> Verdicts {
         scope.with_context(&program.gate.context, |scope| {
             let mut verdicts = run_body(program, scope).unwrap_or_else(|error| smallvec![error.verdict()]);
             if !program.properties.is_empty() {
-                let fill = |(key, template): &(Str, _)| Some((key.clone(), scope.text(template).ok()?));
+                let fill = |(key, template): &(Str, _)| Some((key.clone(), render::text(scope, template).ok()?));
                 verdicts
                     .iter_mut()
                     .for_each(|verdict| verdict.properties.extend(program.properties.iter().filter_map(fill)));
@@ -97,13 +98,12 @@ fn run_body(program: &Program, scope: Scope<'_>) -> Result<Verdicts, Error> {
         },
         _ => Vec::new(),
     };
-    let decision = scope
-        .decide(&program.gate.preconditions)
+    let decision = conditions::decide(scope, &program.gate.preconditions)
         .map_err(Error::during("failed to evaluate preconditions"))?;
     if !decision.holds {
         return Ok(smallvec![match program.body {
-            Body::Delete => Verdict::fail(scope.explain("conditions not met", &decision)),
-            _ => Verdict::skip(Reason::ConditionsNotMet, scope.explain(UNMET, &decision)),
+            Body::Delete => Verdict::fail(conditions::explain(scope, "conditions not met", &decision)),
+            _ => Verdict::skip(Reason::ConditionsNotMet, conditions::explain(scope, UNMET, &decision)),
         }]);
     }
     let exemption = exemption(scope)?;
@@ -126,7 +126,7 @@ fn run_body(program: &Program, scope: Scope<'_>) -> Result<Verdicts, Error> {
 fn exemption(scope: Scope<'_>) -> Result<Exemption, Error> {
     let cx = scope.run.cx;
     let holds = |guard: &Guard| match guard {
-        Guard::Classic(guard) => Ok(scope.decide(&guard.conditions).is_ok_and(|decision| decision.holds)),
+        Guard::Classic(guard) => Ok(conditions::decide(scope, &guard.conditions).is_ok_and(|decision| decision.holds)),
         Guard::Cel(_) => Ok(false),
     };
     Exemption::find(cx, || Some(cx.request.address()), |_, guard| holds(guard)).map_err(|error| match error {

@@ -10,9 +10,9 @@ use pintle_value::{Value, Wildcard, json};
 
 use super::error::Error;
 use super::merge;
-use super::scope::Gated;
 use super::scope::Scope;
 use super::scope::render;
+use super::scope::{Gated, conditions};
 use super::trace::shapes;
 use crate::context::Verdicts;
 use crate::trace::Step;
@@ -57,7 +57,9 @@ fn mutate_target(target: &Target, mutation: &Mutation, api: ApiType, before: Val
     scope.run.reset_limits();
     let work = || {
         scope.with("target", &before, |scope| {
-            scope.enter(&target.gate, |scope| apply_within_limits(mutation, &before, scope))
+            conditions::enter(scope, &target.gate, |scope| {
+                apply_within_limits(mutation, &before, scope)
+            })
         })
     };
     let gated = scope
@@ -67,7 +69,10 @@ fn mutate_target(target: &Target, mutation: &Mutation, api: ApiType, before: Val
         Ok(Gated::Ran(after)) if after != before => (mutated(&after), after),
         Ok(Gated::Ran(_)) => (unchanged(mutation), before.clone()),
         Ok(Gated::Skipped(decision)) => (
-            Verdict::skip(Reason::ConditionsNotMet, scope.explain(super::UNMET, &decision)),
+            Verdict::skip(
+                Reason::ConditionsNotMet,
+                conditions::explain(scope, super::UNMET, &decision),
+            ),
             before.clone(),
         ),
         Err(error) => (error.verdict(), before.clone()),
@@ -114,14 +119,14 @@ fn apply(mutation: &Mutation, object: &Value, scope: Scope<'_>) -> Result<Value,
             } else {
                 Schema::of(object.api_version(), object.kind())
             };
-            let overlay = scope.prepare(overlay, |source| Ok(Overlay::new(source)))?;
+            let overlay = render::prepare(scope, overlay, |source| Ok(Overlay::new(source)))?;
             scope
                 .tracer()
                 .with(|trace| shapes::overlay(trace, scope, &overlay, object));
             Ok(merge::apply(&overlay, object, schema))
         }
         Mutation::Patch(patch) => {
-            let operations = scope.prepare(patch, |source| json::from_value(source).map_err(Error::invalid))?;
+            let operations = render::prepare(scope, patch, |source| json::from_value(source).map_err(Error::invalid))?;
             match patch::apply(object, &operations, Mode::Lenient) {
                 Ok(patched @ Value::Object(_)) => Ok(patched),
                 Ok(other) => Err(Error::Type {
@@ -159,11 +164,12 @@ fn with_current_object(
 }
 
 fn apply_loop(each: &ForEach<ElementMutation>, object: Value, scope: Scope<'_>) -> Result<Value, Error> {
-    let elements = scope.elements(each)?;
+    let elements = conditions::elements(scope, each)?;
     let step = |object: Value, element| {
-        Ok(scope
-            .visit(each, element, |scope| apply(&each.body.mutation, &object, scope))?
-            .unwrap_or(object))
+        Ok(
+            conditions::visit(scope, each, element, |scope| apply(&each.body.mutation, &object, scope))?
+                .unwrap_or(object),
+        )
     };
     let mut elements = elements.iter().enumerate();
     if each.body.descending {
@@ -177,10 +183,13 @@ fn apply_loop(each: &ForEach<ElementMutation>, object: Value, scope: Scope<'_>) 
 fn find_targets(target: &Target, scope: Scope<'_>) -> Result<Vec<(ApiType, Value)>, Error> {
     let policy_access = scope.run.cx.policy_access;
     let address = &target.address;
-    let types = TypePattern::kind(&scope.text(&address.api_version)?, &scope.text(&address.kind)?);
-    let selector = Selector::parse(&*scope.document(&target.selector)?).map_err(Error::invalid)?;
+    let types = TypePattern::kind(
+        &render::text(scope, &address.api_version)?,
+        &render::text(scope, &address.kind)?,
+    );
+    let selector = Selector::parse(&*render::document(scope, &target.selector)?).map_err(Error::invalid)?;
     let pattern = |template| {
-        scope.text(template).map(|text| {
+        render::text(scope, template).map(|text| {
             if text.is_empty() {
                 Wildcard::any()
             } else {

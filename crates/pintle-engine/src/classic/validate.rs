@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 use super::error::Error;
 use super::mismatch::Mismatch;
 use super::pattern;
-use super::scope::Scope;
+use super::scope::{Scope, conditions, render};
 use super::standards;
 use super::trace::shapes;
 use crate::exemption::Exemption;
@@ -60,14 +60,12 @@ impl Checker<'_> {
             Check::Pattern(pattern) => Some(self.pattern(pattern)?),
             Check::AnyPattern(patterns) => Some(self.any_pattern(patterns)?),
             Check::Deny(conditions) => {
-                let decision = self
-                    .scope
-                    .decide(conditions)
+                let decision = conditions::decide(self.scope, conditions)
                     .map_err(Error::during("failed to check deny conditions"))?;
                 if !decision.holds {
                     return Ok(Some(Verdict::pass(self.rule.passed.clone())));
                 }
-                let verdict = match self.scope.explain(&self.message(), &decision) {
+                let verdict = match conditions::explain(self.scope, &self.message(), &decision) {
                     message if message.is_empty() => {
                         Verdict::fail(format_str!("validation error: rule {} failed", self.name()))
                     }
@@ -80,7 +78,7 @@ impl Checker<'_> {
             Check::Cel(program) => Some(cel::run_on_object(program, self.scope.run.cx)),
             Check::Assert(tree) => Some(standards::assert(tree, self.scope)?),
             Check::Manifests(rule) => {
-                let rule = self.scope.prepare(rule, |source| Ok(Manifests::read(source)))?;
+                let rule = render::prepare(self.scope, rule, |source| Ok(Manifests::read(source)))?;
                 Some(super::manifests::run(
                     (*rule).as_ref().map_err(Error::invalid)?,
                     self.scope.run.cx,
@@ -91,7 +89,7 @@ impl Checker<'_> {
     }
 
     fn pattern(self, pattern: &Prepared<Pattern>) -> Result<Verdict, Error> {
-        let pattern = self.scope.prepare(pattern, |source| Ok(Pattern::new(source)))?;
+        let pattern = render::prepare(self.scope, pattern, |source| Ok(Pattern::new(source)))?;
         self.scope
             .tracer()
             .with(|trace| shapes::patterns(trace, self.scope, &[&pattern], false, self.subject));
@@ -108,7 +106,7 @@ impl Checker<'_> {
     fn any_pattern(self, patterns: &[(Prepared<Pattern>, Str)]) -> Result<Verdict, Error> {
         let prepared = patterns
             .iter()
-            .map(|(pattern, _)| self.scope.prepare(pattern, |source| Ok(Pattern::new(source))));
+            .map(|(pattern, _)| render::prepare(self.scope, pattern, |source| Ok(Pattern::new(source))));
         let prepared = prepared.collect::<Result<SmallVec<[_; 2]>, _>>()?;
         self.scope.tracer().with(|trace| {
             let all: Vec<&Pattern> = prepared.iter().map(AsRef::as_ref).collect();
@@ -149,7 +147,7 @@ impl Checker<'_> {
         let mut failure = None;
         let mut first_error = None;
         'loops: for each in loops {
-            let elements = match self.scope.elements_to_check(each) {
+            let elements = match conditions::elements_to_check(self.scope, each) {
                 Ok(elements) => elements,
                 Err(error) => {
                     first_error.get_or_insert(error);
@@ -157,9 +155,9 @@ impl Checker<'_> {
                 }
             };
             for (index, element) in elements.iter().enumerate() {
-                let checked = self
-                    .scope
-                    .visit(each, (index, element), |scope| self.element(&each.body, element, scope));
+                let checked = conditions::visit(self.scope, each, (index, element), |scope| {
+                    self.element(&each.body, element, scope)
+                });
                 match checked.map(Option::flatten) {
                     Ok(Some(verdict)) if verdict.status == Status::Fail => {
                         let message = format_str!("validation failure: {}", verdict.message);
@@ -201,9 +199,7 @@ impl Checker<'_> {
 
     /// A message that cannot be filled in must not hide the failure that it is about.
     fn message(self) -> Str {
-        self.scope
-            .text(&self.rule.message)
-            .unwrap_or_else(|_| self.rule.raw_message.clone())
+        render::text(self.scope, &self.rule.message).unwrap_or_else(|_| self.rule.raw_message.clone())
     }
 
     fn failure(self, detail: &str, mismatch: &Mismatch<'_>) -> Verdict {

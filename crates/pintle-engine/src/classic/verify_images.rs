@@ -12,7 +12,7 @@ use pintle_value::{Str, Value, Wildcard, json, patch};
 use super::attestors::{self, Unverified};
 use super::error::Error;
 use super::images::Image;
-use super::scope::Scope;
+use super::scope::{Scope, conditions, render};
 use super::trace::findings;
 use crate::images::{self, Mark};
 use crate::world::{SignedArtifact, Verification};
@@ -190,7 +190,7 @@ impl ImageRun<'_> {
             Value::Null
         };
         let required_signatures = scope.with("image", &variable, |scope| {
-            scope.prepare(&check.required_signatures, |it| Ok(RequiredSignatures::read(it)))
+            render::prepare(scope, &check.required_signatures, |it| Ok(RequiredSignatures::read(it)))
         });
         let required_signatures = required_signatures
             .map_err(|error| Unverified::Undecided(format!("failed to substitute variables: {error}")))?;
@@ -282,9 +282,10 @@ impl ImageVerifier<'_> {
             return Ok(());
         };
         self.scope
-            .with_members(&named, |scope| match scope.decide(conditions)? {
+            .with_members(&named, |scope| match conditions::decide(scope, conditions)? {
                 decision if decision.holds => {
-                    let message = scope.explain(&scope.text(message).unwrap_or_default(), &decision);
+                    let message =
+                        conditions::explain(scope, &render::text(scope, message).unwrap_or_default(), &decision);
                     Err(Unverified::Refused(format!(
                         "validation in verifyImages failed: {message}"
                     )))
@@ -316,16 +317,18 @@ impl ImageVerifier<'_> {
 
     fn check_predicate(&self, predicate: &Value, conditions: &[Conditions], kind: &str) -> Result<(), Unverified> {
         self.scope.with_members(predicate, |scope| {
-            conditions.iter().try_for_each(|block| match scope.decide(block)? {
-                decision if decision.holds => Ok(()),
-                decision => {
-                    let image = self.image;
-                    let reasons = scope.explain("", &decision);
-                    Err(Unverified::Refused(format!(
-                        "attestation checks failed for {image} and predicate {kind}: {reasons}"
-                    )))
-                }
-            })
+            conditions
+                .iter()
+                .try_for_each(|block| match conditions::decide(scope, block)? {
+                    decision if decision.holds => Ok(()),
+                    decision => {
+                        let image = self.image;
+                        let reasons = conditions::explain(scope, "", &decision);
+                        Err(Unverified::Refused(format!(
+                            "attestation checks failed for {image} and predicate {kind}: {reasons}"
+                        )))
+                    }
+                })
         })
     }
 }

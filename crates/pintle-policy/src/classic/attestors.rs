@@ -174,90 +174,92 @@ fn trust(rekor: &Option<Rekor>, ctlog: &Option<CtLog>) -> Trust {
     }
 }
 
-impl Compiler<'_> {
-    pub(super) fn check_attestors(&mut self, sets: &[AttestorSet], format: Option<SignatureType>, path: &Path) {
-        for (index, set) in sets.iter().enumerate() {
-            self.check_set(set, format, &path.key("attestors").index(index));
-        }
+pub(super) fn check(compiler: &mut Compiler<'_>, sets: &[AttestorSet], format: Option<SignatureType>, path: &Path) {
+    for (index, set) in sets.iter().enumerate() {
+        check_set(compiler, set, format, &path.key("attestors").index(index));
     }
+}
 
-    fn check_set(&mut self, set: &AttestorSet, format: Option<SignatureType>, path: &Path) {
-        let defaults = AttestorDefaults {
-            format,
-            ..AttestorDefaults::default()
-        };
-        let quorum = defaults.quorum(set);
-        let may_grow = set
-            .entries
-            .iter()
-            .flat_map(|entry| &entry.keys)
-            .any(|keys| keys.public_keys.contains("{{"));
-        if set.entries.is_empty() {
-            self.problems.error(&path.key("entries"), "An entry is required");
-        } else if quorum.needed > quorum.members.len() && !may_grow {
-            self.problems
-                .error(&path.key("count"), "Count cannot exceed length of entry");
-        }
-        for (index, entry) in set.entries.iter().enumerate() {
-            self.check_entry(entry, format, &path.key("entries").index(index));
-        }
+fn check_set(compiler: &mut Compiler<'_>, set: &AttestorSet, format: Option<SignatureType>, path: &Path) {
+    let defaults = AttestorDefaults {
+        format,
+        ..AttestorDefaults::default()
+    };
+    let quorum = defaults.quorum(set);
+    let may_grow = set
+        .entries
+        .iter()
+        .flat_map(|entry| &entry.keys)
+        .any(|keys| keys.public_keys.contains("{{"));
+    if set.entries.is_empty() {
+        compiler.problems.error(&path.key("entries"), "An entry is required");
+    } else if quorum.needed > quorum.members.len() && !may_grow {
+        compiler
+            .problems
+            .error(&path.key("count"), "Count cannot exceed length of entry");
     }
+    for (index, entry) in set.entries.iter().enumerate() {
+        check_entry(compiler, entry, format, &path.key("entries").index(index));
+    }
+}
 
-    fn check_entry(&mut self, entry: &Attestor, format: Option<SignatureType>, path: &Path) {
-        let fields = [
-            ("keys", entry.keys.is_some()),
-            ("certificates", entry.certificates.is_some()),
-            ("keyless", entry.keyless.is_some()),
-            ("attestor", entry.attestor.is_some()),
-        ];
-        let Some(field) = self.exactly_one(&fields, path) else {
-            return;
-        };
-        let path = path.key(field);
-        let is_empty_or_variable = |text: &str| text.is_empty() || text.contains("{{");
-        match entry {
-            Attestor {
-                attestor: Some(nested), ..
-            } => self.check_set(nested, format, &path),
-            Attestor {
-                certificates: Some(given),
-                ..
-            } if given.cert.is_empty() && given.cert_chain.is_empty() => {
-                self.problems.error(&path, "cert or certChain required");
-            }
-            Attestor { certificates: None, .. } if format == Some(SignatureType::Notary) => {
-                self.problems
-                    .error(&path, "an attestor of type Notary must give certificates");
-            }
-            Attestor { keys: Some(keys), .. } => {
-                if key_sources(keys).iter().any(|source| source.is_empty()) {
-                    self.problems
-                        .error(&path, "A public key, kms key or secret is required");
-                }
-                for hash in [entry.signature_algorithm(), keys.signature_algorithm()] {
-                    if !is_empty_or_variable(&hash) && !HASHES.contains(&hash.as_str()) {
-                        let message = format!("Invalid signature algorithm provided: {hash}");
-                        self.problems
-                            .error(&path, message)
-                            .hint(format!("use one of {}", HASHES.join(", ")));
-                    }
-                }
-            }
-            Attestor {
-                keyless: Some(given), ..
-            } => {
-                for (key, source) in [
-                    ("subjectRegExp", &given.subject_reg_exp),
-                    ("issuerRegExp", &given.issuer_reg_exp),
-                ] {
-                    if !is_empty_or_variable(source)
-                        && let Err(error) = Regex::new(source)
-                    {
-                        self.problems.error(&path.key(key), error);
-                    }
-                }
-            }
-            _ => {}
+fn check_entry(compiler: &mut Compiler<'_>, entry: &Attestor, format: Option<SignatureType>, path: &Path) {
+    let fields = [
+        ("keys", entry.keys.is_some()),
+        ("certificates", entry.certificates.is_some()),
+        ("keyless", entry.keyless.is_some()),
+        ("attestor", entry.attestor.is_some()),
+    ];
+    let Some(field) = compiler.exactly_one(&fields, path) else {
+        return;
+    };
+    let path = path.key(field);
+    let is_empty_or_variable = |text: &str| text.is_empty() || text.contains("{{");
+    match entry {
+        Attestor {
+            attestor: Some(nested), ..
+        } => check_set(compiler, nested, format, &path),
+        Attestor {
+            certificates: Some(given),
+            ..
+        } if given.cert.is_empty() && given.cert_chain.is_empty() => {
+            compiler.problems.error(&path, "cert or certChain required");
         }
+        Attestor { certificates: None, .. } if format == Some(SignatureType::Notary) => {
+            compiler
+                .problems
+                .error(&path, "an attestor of type Notary must give certificates");
+        }
+        Attestor { keys: Some(keys), .. } => {
+            if key_sources(keys).iter().any(|source| source.is_empty()) {
+                compiler
+                    .problems
+                    .error(&path, "A public key, kms key or secret is required");
+            }
+            for hash in [entry.signature_algorithm(), keys.signature_algorithm()] {
+                if !is_empty_or_variable(&hash) && !HASHES.contains(&hash.as_str()) {
+                    let message = format!("Invalid signature algorithm provided: {hash}");
+                    compiler
+                        .problems
+                        .error(&path, message)
+                        .hint(format!("use one of {}", HASHES.join(", ")));
+                }
+            }
+        }
+        Attestor {
+            keyless: Some(given), ..
+        } => {
+            for (key, source) in [
+                ("subjectRegExp", &given.subject_reg_exp),
+                ("issuerRegExp", &given.issuer_reg_exp),
+            ] {
+                if !is_empty_or_variable(source)
+                    && let Err(error) = Regex::new(source)
+                {
+                    compiler.problems.error(&path.key(key), error);
+                }
+            }
+        }
+        _ => {}
     }
 }

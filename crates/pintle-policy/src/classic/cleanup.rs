@@ -7,8 +7,8 @@ use pintle_api::parse;
 use pintle_value::{Path, Str};
 
 use super::compiler::Compiler;
-use super::context::Gate;
-use super::{Body, Program, matching};
+use super::context::{self, Gate};
+use super::{Body, Program, condition, matching};
 use crate::matcher::{Matcher, TypePattern};
 use crate::{Action, Deletion, Policy, Rule, Schedule};
 
@@ -58,12 +58,17 @@ pub(super) fn compile(policy: &mut Policy) {
         .filter_map(|kind| TypePattern::parse(kind));
     let matcher = Matcher::All(vec![
         Matcher::Types(kinds.collect()),
-        without_operations(compiler.matcher(&spec.r#match, spec.exclude.as_ref(), &path)),
+        without_operations(matching::compile(
+            &mut compiler,
+            &spec.r#match,
+            spec.exclude.as_ref(),
+            &path,
+        )),
     ]);
-    let context = compiler.context(&spec.context, &path.key("context"));
+    let context = context::compile(&mut compiler, &spec.context, &path.key("context"));
     let gate = Gate {
         context,
-        preconditions: compiler.conditions(spec.conditions.as_ref(), &path.key("conditions")),
+        preconditions: condition::compile(&mut compiler, spec.conditions.as_ref(), &path.key("conditions")),
     };
     let reads = compiler.reads;
     let schedule = match Schedule::standard(&spec.schedule) {

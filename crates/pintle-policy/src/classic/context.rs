@@ -5,8 +5,8 @@ use pintle_value::image::Reference;
 use pintle_value::{Path, Step, Str, Value, format_str};
 
 use super::compiler::{Compiler, PREDEFINED};
-use super::condition::Conditions;
-use super::template::{Document, Query, Template};
+use super::condition::{self, Conditions};
+use super::template::{self, Document, Query, Template};
 use crate::signing::Access;
 use crate::{Reads, SourcePath};
 
@@ -72,226 +72,246 @@ pub(super) struct Loop<'a> {
     pub(super) preconditions: Option<&'a Value>,
 }
 
-impl Compiler<'_> {
-    /// Leaves the entries' names defined.
-    pub(super) fn gate(&mut self, context: &[ContextEntry], preconditions: Option<&Value>, path: &Path) -> Gate {
-        let context = self.context(context, &path.key("context"));
-        Gate {
-            context,
-            preconditions: self.conditions(preconditions, &path.key("preconditions")),
-        }
+/// Leaves the entries' names defined.
+pub(super) fn compile_gate(
+    compiler: &mut Compiler<'_>,
+    context: &[ContextEntry],
+    preconditions: Option<&Value>,
+    path: &Path,
+) -> Gate {
+    let context = compile(compiler, context, &path.key("context"));
+    Gate {
+        context,
+        preconditions: condition::compile(compiler, preconditions, &path.key("preconditions")),
     }
+}
 
-    pub(super) fn for_each<T>(
-        &mut self,
-        source: &Loop<'_>,
-        path: &Path,
-        body: impl FnOnce(&mut Self) -> Option<T>,
-    ) -> Option<ForEach<T>> {
-        let list = if source.list.is_empty() {
-            self.problems.error(&path.key("list"), "this field is required");
-            Query::Assembled(Template::default())
-        } else {
-            self.query(source.list, &path.key("list"))
-        };
-        let depth = path
-            .steps()
-            .iter()
-            .filter(|step| matches!(step, Step::Key(key) if key == "foreach"))
-            .count()
-            - 1;
-        self.scoped(|this| {
-            for name in ["element", "elementIndex"] {
-                this.define(name);
-                this.define(format_str!("{name}{depth}"));
-            }
-            let gate = this.gate(source.context, source.preconditions, path);
-            Some(ForEach {
-                list,
-                gate,
-                body: body(this)?,
-                at: this.detail.source_path(path),
-            })
+pub(super) fn compile_for_each<T>(
+    compiler: &mut Compiler<'_>,
+    source: &Loop<'_>,
+    path: &Path,
+    body: impl FnOnce(&mut Compiler<'_>) -> Option<T>,
+) -> Option<ForEach<T>> {
+    let list = if source.list.is_empty() {
+        compiler.problems.error(&path.key("list"), "this field is required");
+        Query::Assembled(Template::default())
+    } else {
+        template::compile_query(compiler, source.list, &path.key("list"))
+    };
+    let depth = path
+        .steps()
+        .iter()
+        .filter(|step| matches!(step, Step::Key(key) if key == "foreach"))
+        .count()
+        - 1;
+    compiler.scoped(|compiler| {
+        for name in ["element", "elementIndex"] {
+            compiler.define(name);
+            compiler.define(format_str!("{name}{depth}"));
+        }
+        let gate = compile_gate(compiler, source.context, source.preconditions, path);
+        Some(ForEach {
+            list,
+            gate,
+            body: body(compiler)?,
+            at: compiler.detail.source_path(path),
         })
-    }
+    })
+}
 
-    pub(super) fn context(&mut self, entries: &[ContextEntry], path: &Path) -> Box<[Entry]> {
-        let compiled = entries.iter().enumerate().filter_map(|(index, entry)| {
-            let compiled = self.entry(entry, &path.index(index));
-            self.define(entry.name.clone());
-            compiled
-        });
-        compiled.collect()
-    }
+pub(super) fn compile(compiler: &mut Compiler<'_>, entries: &[ContextEntry], path: &Path) -> Box<[Entry]> {
+    let compiled = entries.iter().enumerate().filter_map(|(index, entry)| {
+        let compiled = compile_entry(compiler, entry, &path.index(index));
+        compiler.define(entry.name.clone());
+        compiled
+    });
+    compiled.collect()
+}
 
-    fn entry(&mut self, entry: &ContextEntry, path: &Path) -> Option<Entry> {
-        let name = entry.name.clone();
-        let root = name.split('.').next().unwrap_or_default();
-        if name.is_empty() {
-            self.problems
-                .error(&path.key("name"), "a name is required for context entries");
-        } else if PREDEFINED
-            .iter()
-            .chain(&["element", "elementIndex"])
-            .any(|reserved| *reserved == root)
-        {
-            self.problems.error(
-                &path.key("name"),
-                format_args!("{name:?} conflicts with the pre-defined variable {root}"),
-            );
-        }
-        let ContextEntry {
-            variable,
-            config_map,
-            api_call,
-            image_registry,
-            global_reference,
-            ..
-        } = entry;
-        let (field, source, jmes_path, default) =
-            match (variable, config_map, api_call, image_registry, global_reference) {
-                (Some(variable), None, None, None, None) => {
-                    let jmes_path = if variable.value.is_some() {
-                        variable.jmes_path.as_str()
-                    } else {
-                        ""
-                    };
-                    (
-                        "variable",
-                        self.variable_source(variable, &path.key("variable")),
-                        jmes_path,
-                        variable.default.as_ref(),
-                    )
-                }
-                (None, Some(map), None, None, None) => {
-                    ("configMap", self.config_map(map, &path.key("configMap")), "", None)
-                }
-                (None, None, Some(call), None, None) => (
-                    "apiCall",
-                    self.api_call(call, &path.key("apiCall")),
-                    call.jmes_path.as_str(),
-                    call.default.as_ref(),
-                ),
-                (None, None, None, Some(image), None) => (
-                    "imageRegistry",
-                    self.image(image, &path.key("imageRegistry")),
-                    image.jmes_path.as_str(),
-                    None,
-                ),
-                (None, None, None, None, Some(global)) => {
-                    self.reads |= Reads::CACHES;
-                    let source = Source::Global(self.required(&global.name, &path.key("globalReference").key("name")));
-                    ("globalReference", source, global.jmes_path.as_str(), None)
-                }
-                _ => {
-                    let sources = "configMap, apiCall, imageRegistry, globalReference or variable";
-                    self.problems.error(
-                        path,
-                        format_args!("exactly one of {sources} is required for context entries"),
-                    );
-                    return None;
-                }
+fn compile_entry(compiler: &mut Compiler<'_>, entry: &ContextEntry, path: &Path) -> Option<Entry> {
+    let name = entry.name.clone();
+    let root = name.split('.').next().unwrap_or_default();
+    if name.is_empty() {
+        compiler
+            .problems
+            .error(&path.key("name"), "a name is required for context entries");
+    } else if PREDEFINED
+        .iter()
+        .chain(&["element", "elementIndex"])
+        .any(|reserved| *reserved == root)
+    {
+        compiler.problems.error(
+            &path.key("name"),
+            format_args!("{name:?} conflicts with the pre-defined variable {root}"),
+        );
+    }
+    let ContextEntry {
+        variable,
+        config_map,
+        api_call,
+        image_registry,
+        global_reference,
+        ..
+    } = entry;
+    let (field, source, jmes_path, default) = match (variable, config_map, api_call, image_registry, global_reference) {
+        (Some(variable), None, None, None, None) => {
+            let jmes_path = if variable.value.is_some() {
+                variable.jmes_path.as_str()
+            } else {
+                ""
             };
-        let at = self.detail.source_path(path);
-        let path = path.key(field);
-        let projection = self.projection(jmes_path, &path.key("jmesPath"));
-        Some(Entry {
-            name,
-            source,
-            projection,
-            default: default.map(|value| self.document(value, &path.key("default"))),
-            at,
-        })
-    }
-
-    pub(super) fn required(&mut self, text: &str, path: &Path) -> Template {
-        if text.is_empty() {
-            self.problems.error(path, "this field is required");
-        }
-        self.template(text, path)
-    }
-
-    fn variable_source(&mut self, variable: &api::Variable, path: &Path) -> Source {
-        if variable.jmes_path.is_empty() && variable.default.is_some() {
-            self.problems.error(
-                &path.key("default"),
-                "a default is allowed only together with a jmesPath expression",
-            );
-        }
-        match &variable.value {
-            Some(value) => Source::Value(self.document(value, &path.key("value"))),
-            None if variable.jmes_path.is_empty() => {
-                self.problems
-                    .error(path, "a variable must define a value or a jmesPath expression");
-                Source::Value(Document::Fixed(Value::Null))
-            }
-            None => Source::Query(self.query(&variable.jmes_path, &path.key("jmesPath"))),
-        }
-    }
-
-    fn config_map(&mut self, map: &api::ConfigMapRef, path: &Path) -> Source {
-        self.reads |= Reads::OUTSIDE;
-        let namespace = self.required(&map.namespace, &path.key("namespace"));
-        Source::ConfigMap {
-            namespace,
-            name: self.required(&map.name, &path.key("name")),
-        }
-    }
-
-    fn api_call(&mut self, call: &api::ApiCall, path: &Path) -> Source {
-        self.reads |= Reads::OUTSIDE;
-        let members = call.data.iter().enumerate().map(|(index, member)| {
-            let path = path.key("data").index(index);
-            let value = self.document(member.value.as_ref().unwrap_or(Value::NULL), &path.key("value"));
-            (self.template(&member.key, &path.key("key")), value)
-        });
-        // The data is checked even for a GET, which does not send it.
-        let data = Document::Map(members.collect());
-        let body = if call.method() == Method::Post {
-            Some(data)
-        } else {
-            None
-        };
-        let Some(service) = &call.service else {
-            return Source::Api {
-                path: self.required(&call.url_path, &path.key("urlPath")),
-                body,
-            };
-        };
-        if !call.url_path.is_empty() {
-            self.problems
-                .error(&path.key("urlPath"), "a urlPath cannot be used together with a service");
-        }
-        let path = path.key("service");
-        let headers = service.headers.iter().enumerate().map(|(index, header)| {
-            let path = path.key("headers").index(index);
             (
-                self.template(&header.key, &path.key("key")),
-                self.template(&header.value, &path.key("value")),
+                "variable",
+                compile_variable(compiler, variable, &path.key("variable")),
+                jmes_path,
+                variable.default.as_ref(),
             )
-        });
-        Source::Service {
-            headers: headers.collect(),
-            url: self.required(&service.url, &path.key("url")),
-            ca_bundle: self.template(&service.ca_bundle, &path.key("caBundle")),
-            body,
         }
-    }
+        (None, Some(map), None, None, None) => (
+            "configMap",
+            compile_config_map(compiler, map, &path.key("configMap")),
+            "",
+            None,
+        ),
+        (None, None, Some(call), None, None) => (
+            "apiCall",
+            compile_api_call(compiler, call, &path.key("apiCall")),
+            call.jmes_path.as_str(),
+            call.default.as_ref(),
+        ),
+        (None, None, None, Some(image), None) => (
+            "imageRegistry",
+            compile_image(compiler, image, &path.key("imageRegistry")),
+            image.jmes_path.as_str(),
+            None,
+        ),
+        (None, None, None, None, Some(global)) => {
+            compiler.reads |= Reads::CACHES;
+            let source = Source::Global(compile_required(
+                compiler,
+                &global.name,
+                &path.key("globalReference").key("name"),
+            ));
+            ("globalReference", source, global.jmes_path.as_str(), None)
+        }
+        _ => {
+            let sources = "configMap, apiCall, imageRegistry, globalReference or variable";
+            compiler.problems.error(
+                path,
+                format_args!("exactly one of {sources} is required for context entries"),
+            );
+            return None;
+        }
+    };
+    let at = compiler.detail.source_path(path);
+    let path = path.key(field);
+    let projection = template::compile_projection(compiler, jmes_path, &path.key("jmesPath"));
+    Some(Entry {
+        name,
+        source,
+        projection,
+        default: default.map(|value| template::compile_document(compiler, value, &path.key("default"))),
+        at,
+    })
+}
 
-    fn image(&mut self, image: &api::ImageRegistry, path: &Path) -> Source {
-        self.reads |= Reads::OUTSIDE;
-        let path = path.key("reference");
-        let reference = self.required(&image.reference, &path);
-        if let Some(Err(error)) = reference
-            .literal()
-            .filter(|text| !text.is_empty())
-            .map(Reference::parse_exact)
-        {
-            self.problems.error(&path, error);
+pub(super) fn compile_required(compiler: &mut Compiler<'_>, text: &str, path: &Path) -> Template {
+    if text.is_empty() {
+        compiler.problems.error(path, "this field is required");
+    }
+    template::compile(compiler, text, path)
+}
+
+fn compile_variable(compiler: &mut Compiler<'_>, variable: &api::Variable, path: &Path) -> Source {
+    if variable.jmes_path.is_empty() && variable.default.is_some() {
+        compiler.problems.error(
+            &path.key("default"),
+            "a default is allowed only together with a jmesPath expression",
+        );
+    }
+    match &variable.value {
+        Some(value) => Source::Value(template::compile_document(compiler, value, &path.key("value"))),
+        None if variable.jmes_path.is_empty() => {
+            compiler
+                .problems
+                .error(path, "a variable must define a value or a jmesPath expression");
+            Source::Value(Document::Fixed(Value::Null))
         }
-        Source::Image {
-            reference,
-            credentials: image.image_registry_credentials.as_ref().into(),
-        }
+        None => Source::Query(template::compile_query(
+            compiler,
+            &variable.jmes_path,
+            &path.key("jmesPath"),
+        )),
+    }
+}
+
+fn compile_config_map(compiler: &mut Compiler<'_>, map: &api::ConfigMapRef, path: &Path) -> Source {
+    compiler.reads |= Reads::OUTSIDE;
+    let namespace = compile_required(compiler, &map.namespace, &path.key("namespace"));
+    Source::ConfigMap {
+        namespace,
+        name: compile_required(compiler, &map.name, &path.key("name")),
+    }
+}
+
+fn compile_api_call(compiler: &mut Compiler<'_>, call: &api::ApiCall, path: &Path) -> Source {
+    compiler.reads |= Reads::OUTSIDE;
+    let members = call.data.iter().enumerate().map(|(index, member)| {
+        let path = path.key("data").index(index);
+        let value = template::compile_document(
+            compiler,
+            member.value.as_ref().unwrap_or(Value::NULL),
+            &path.key("value"),
+        );
+        (template::compile(compiler, &member.key, &path.key("key")), value)
+    });
+    // The data is checked even for a GET, which does not send it.
+    let data = Document::Map(members.collect());
+    let body = if call.method() == Method::Post {
+        Some(data)
+    } else {
+        None
+    };
+    let Some(service) = &call.service else {
+        return Source::Api {
+            path: compile_required(compiler, &call.url_path, &path.key("urlPath")),
+            body,
+        };
+    };
+    if !call.url_path.is_empty() {
+        compiler
+            .problems
+            .error(&path.key("urlPath"), "a urlPath cannot be used together with a service");
+    }
+    let path = path.key("service");
+    let headers = service.headers.iter().enumerate().map(|(index, header)| {
+        let path = path.key("headers").index(index);
+        (
+            template::compile(compiler, &header.key, &path.key("key")),
+            template::compile(compiler, &header.value, &path.key("value")),
+        )
+    });
+    Source::Service {
+        headers: headers.collect(),
+        url: compile_required(compiler, &service.url, &path.key("url")),
+        ca_bundle: template::compile(compiler, &service.ca_bundle, &path.key("caBundle")),
+        body,
+    }
+}
+
+fn compile_image(compiler: &mut Compiler<'_>, image: &api::ImageRegistry, path: &Path) -> Source {
+    compiler.reads |= Reads::OUTSIDE;
+    let path = path.key("reference");
+    let reference = compile_required(compiler, &image.reference, &path);
+    if let Some(Err(error)) = reference
+        .literal()
+        .filter(|text| !text.is_empty())
+        .map(Reference::parse_exact)
+    {
+        compiler.problems.error(&path, error);
+    }
+    Source::Image {
+        reference,
+        credentials: image.image_registry_credentials.as_ref().into(),
     }
 }

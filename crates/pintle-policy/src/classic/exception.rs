@@ -5,7 +5,8 @@ use pintle_api::parse;
 use pintle_value::{Path, Wildcard};
 
 use super::compiler::Compiler;
-use super::condition::Conditions;
+use super::condition::{self, Conditions};
+use super::matching;
 use crate::pod_security::{Exclusion, Level};
 use crate::{Detail, Exception, Exempted, Family};
 
@@ -44,11 +45,11 @@ pub(crate) fn compile(exception: &mut Exception, detail: Detail) {
     let mut compiler = Compiler::new(problems, "", exception.background);
     compiler.detail = detail;
     compiler.selects_namespace_itself = true;
-    exception.matcher = compiler.matcher(&spec.r#match, None, &path);
+    exception.matcher = matching::compile(&mut compiler, &spec.r#match, None, &path);
     // The conditions may read the context entries of whatever rule they are evaluated for.
     compiler.runs_in_background = false;
     compiler.allows_unknown_variables = true;
-    let conditions = compiler.conditions(spec.conditions.as_ref(), &path.key("conditions"));
+    let conditions = condition::compile(&mut compiler, spec.conditions.as_ref(), &path.key("conditions"));
     exception.reads = compiler.reads;
     let pod_security = Exclusion::compile(
         &spec.pod_security,

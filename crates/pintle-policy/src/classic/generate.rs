@@ -5,9 +5,9 @@ use pintle_value::{Path, Str, Value};
 
 use super::Body;
 use super::compiler::Compiler;
-use super::context::{ForEach, Loop};
-use super::mutate::Address;
-use super::template::{Document, Template};
+use super::context::{self, ForEach, Loop};
+use super::mutate::{self, Address};
+use super::template::{self, Document, Template};
 use crate::matcher::{Selector, TypePattern};
 use crate::{Action, Reads, Source};
 
@@ -79,107 +79,109 @@ pub(super) fn note_as_written(generation: &mut crate::Generation, generate: &Val
     generation.definition = definition(generate);
 }
 
-impl Compiler<'_> {
-    pub(super) fn generate_body(
-        &mut self,
-        source: &api::Generation,
-        rule: &api::Rule,
-        spec: &api::Spec,
-        path: &Path,
-    ) -> Option<(Action, Body)> {
-        let generation = self.generation(source, path)?;
-        let (targets, sources) = generation.targets_and_sources();
-        let for_all_rules = spec.generate_existing || spec.generate_existing_on_policy_update == Some(true);
-        let action = Action::Generate(crate::Generation {
-            synchronize: source.synchronize,
-            existing: source.generate_existing.unwrap_or(for_all_rules),
-            server_side_apply: spec.use_server_side_apply,
-            skip_own_requests: rule.skip_background_requests(),
-            targets,
-            sources,
-            ..crate::Generation::default()
-        });
-        Some((action, Body::Generate(generation)))
-    }
+pub(super) fn compile(
+    compiler: &mut Compiler<'_>,
+    source: &api::Generation,
+    rule: &api::Rule,
+    spec: &api::Spec,
+    path: &Path,
+) -> Option<(Action, Body)> {
+    let generation = compile_generation(compiler, source, path)?;
+    let (targets, sources) = generation.targets_and_sources();
+    let for_all_rules = spec.generate_existing || spec.generate_existing_on_policy_update == Some(true);
+    let action = Action::Generate(crate::Generation {
+        synchronize: source.synchronize,
+        existing: source.generate_existing.unwrap_or(for_all_rules),
+        server_side_apply: spec.use_server_side_apply,
+        skip_own_requests: rule.skip_background_requests(),
+        targets,
+        sources,
+        ..crate::Generation::default()
+    });
+    Some((action, Body::Generate(generation)))
+}
 
-    fn generation(&mut self, source: &api::Generation, path: &Path) -> Option<Generation> {
-        let written = written!(source);
-        if source.foreach.is_empty() {
-            return Some(Generation::Once(Box::new(self.generate_target(&written, path)?)));
-        }
-        self.exactly_one(&[&written.fields()[..], &[("foreach", true)]].concat(), path)?;
-        let loops = source.foreach.iter().enumerate().map(|(index, source)| {
-            let path = path.key("foreach").index(index);
-            let each = Loop {
-                list: &source.list,
-                context: &source.context,
-                preconditions: source.preconditions.as_ref(),
-            };
-            self.for_each(&each, &path, |this| this.generate_target(&written!(source), &path))
-        });
-        // Every loop is compiled first, so that an error in one does not hide those of the others.
-        let loops: Vec<_> = loops.collect();
-        Some(Generation::ForEach(loops.into_iter().collect::<Option<_>>()?))
+fn compile_generation(compiler: &mut Compiler<'_>, source: &api::Generation, path: &Path) -> Option<Generation> {
+    let written = written!(source);
+    if source.foreach.is_empty() {
+        return Some(Generation::Once(Box::new(compile_target(compiler, &written, path)?)));
     }
-
-    fn generate_target(&mut self, written: &TargetFields<'_>, path: &Path) -> Option<GenerateTarget> {
-        if written.fields().iter().any(|(_, is_given)| *is_given) {
-            self.exactly_one(&written.fields(), path)?;
-        }
-        let [api_version, kind, namespace, name] = written.address;
-        self.check_own_namespace(namespace, &path.key("namespace"));
-        if let Some(list) = written.clone_list {
-            for (key, _) in [("kind", kind), ("name", name)]
-                .into_iter()
-                .filter(|(_, text)| !text.is_empty())
-            {
-                self.problems
-                    .error(&path.key(key), "this field cannot be used together with cloneList");
-            }
-            let into = self.template(namespace, &path.key("namespace"));
-            return Some(self.clone_list(into, list, &path.key("cloneList")));
-        }
-        if name.is_empty() {
-            self.problems.error(&path.key("name"), "this field is required");
-        }
-        if api_version.is_empty() {
-            self.problems
-                .deprecation(path, "a kind without an apiVersion is deprecated")
-                .hint("add `apiVersion`");
-        }
-        let address = self.address(written.address, path);
-        let Some(source) = written.clone else {
-            let data = self.document(written.data.unwrap_or(Value::NULL), &path.key("data"));
-            return Some(GenerateTarget::Data { address, data });
+    compiler.exactly_one(&[&written.fields()[..], &[("foreach", true)]].concat(), path)?;
+    let loops = source.foreach.iter().enumerate().map(|(index, source)| {
+        let path = path.key("foreach").index(index);
+        let each = Loop {
+            list: &source.list,
+            context: &source.context,
+            preconditions: source.preconditions.as_ref(),
         };
-        self.reads |= Reads::OUTSIDE;
-        let path = path.key("clone");
-        self.check_own_namespace(&source.namespace, &path.key("namespace"));
-        let namespace = self.template(&source.namespace, &path.key("namespace"));
-        Some(GenerateTarget::Clone {
-            address,
-            namespace,
-            name: self.required(&source.name, &path.key("name")),
+        context::compile_for_each(compiler, &each, &path, |compiler| {
+            compile_target(compiler, &written!(source), &path)
         })
-    }
+    });
+    // Every loop is compiled first, so that an error in one does not hide those of the others.
+    let loops: Vec<_> = loops.collect();
+    Some(Generation::ForEach(loops.into_iter().collect::<Option<_>>()?))
+}
 
-    fn clone_list(&mut self, into: Template, list: &CloneList, path: &Path) -> GenerateTarget {
-        self.reads |= Reads::OUTSIDE;
-        self.check_own_namespace(&list.namespace, &path.key("namespace"));
-        if list.kinds.is_empty() {
-            self.problems.error(&path.key("kinds"), "this field is required");
+fn compile_target(compiler: &mut Compiler<'_>, written: &TargetFields<'_>, path: &Path) -> Option<GenerateTarget> {
+    if written.fields().iter().any(|(_, is_given)| *is_given) {
+        compiler.exactly_one(&written.fields(), path)?;
+    }
+    let [api_version, kind, namespace, name] = written.address;
+    mutate::check_own_namespace(compiler, namespace, &path.key("namespace"));
+    if let Some(list) = written.clone_list {
+        for (key, _) in [("kind", kind), ("name", name)]
+            .into_iter()
+            .filter(|(_, text)| !text.is_empty())
+        {
+            compiler
+                .problems
+                .error(&path.key(key), "this field cannot be used together with cloneList");
         }
-        let kinds = list
-            .kinds
-            .iter()
-            .enumerate()
-            .map(|(index, kind)| self.required(kind, &path.key("kinds").index(index)));
-        GenerateTarget::CloneList {
-            kinds: kinds.collect(),
-            from: self.template(&list.namespace, &path.key("namespace")),
-            selector: self.selector_template(list.selector.as_ref(), &path.key("selector")),
-            into,
-        }
+        let into = template::compile(compiler, namespace, &path.key("namespace"));
+        return Some(compile_clone_list(compiler, into, list, &path.key("cloneList")));
+    }
+    if name.is_empty() {
+        compiler.problems.error(&path.key("name"), "this field is required");
+    }
+    if api_version.is_empty() {
+        compiler
+            .problems
+            .deprecation(path, "a kind without an apiVersion is deprecated")
+            .hint("add `apiVersion`");
+    }
+    let address = mutate::compile_address(compiler, written.address, path);
+    let Some(source) = written.clone else {
+        let data = template::compile_document(compiler, written.data.unwrap_or(Value::NULL), &path.key("data"));
+        return Some(GenerateTarget::Data { address, data });
+    };
+    compiler.reads |= Reads::OUTSIDE;
+    let path = path.key("clone");
+    mutate::check_own_namespace(compiler, &source.namespace, &path.key("namespace"));
+    let namespace = template::compile(compiler, &source.namespace, &path.key("namespace"));
+    Some(GenerateTarget::Clone {
+        address,
+        namespace,
+        name: context::compile_required(compiler, &source.name, &path.key("name")),
+    })
+}
+
+fn compile_clone_list(compiler: &mut Compiler<'_>, into: Template, list: &CloneList, path: &Path) -> GenerateTarget {
+    compiler.reads |= Reads::OUTSIDE;
+    mutate::check_own_namespace(compiler, &list.namespace, &path.key("namespace"));
+    if list.kinds.is_empty() {
+        compiler.problems.error(&path.key("kinds"), "this field is required");
+    }
+    let kinds = list
+        .kinds
+        .iter()
+        .enumerate()
+        .map(|(index, kind)| context::compile_required(compiler, kind, &path.key("kinds").index(index)));
+    GenerateTarget::CloneList {
+        kinds: kinds.collect(),
+        from: template::compile(compiler, &list.namespace, &path.key("namespace")),
+        selector: mutate::compile_selector(compiler, list.selector.as_ref(), &path.key("selector")),
+        into,
     }
 }
 

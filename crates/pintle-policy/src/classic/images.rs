@@ -6,7 +6,7 @@ use pintle_api::classic::ImageExtractor;
 use pintle_value::{Path, Str};
 
 use super::compiler::Compiler;
-use super::template::Query;
+use super::template::{self, Query};
 
 #[derive(Clone, Debug)]
 pub struct Extractor {
@@ -24,40 +24,42 @@ pub struct Extractor {
     pub projection: Option<Query>,
 }
 
-impl Compiler<'_> {
-    pub(super) fn extractors(&mut self, source: &BTreeMap<Str, Vec<ImageExtractor>>, path: &Path) -> Box<[Extractor]> {
-        let all = source
-            .iter()
-            .flat_map(|(kind, list)| list.iter().enumerate().map(move |entry| (kind, entry)));
-        let compiled = all.filter_map(|(kind, (index, extractor))| {
-            let path = path.key(kind.clone()).index(index);
-            let given = |text: &Str| Some(text.clone()).filter(|text| !text.is_empty());
-            let mut steps: Vec<_> = extractor
-                .path
-                .split('/')
-                .filter_map(|step| given(&step.trim().into()))
-                .collect();
-            let Some(field) = given(&extractor.value).or_else(|| steps.pop()) else {
-                self.problems.error(&path.key("path"), "the path names no field");
-                return None;
-            };
-            if !extractor.filter.is_empty() && extractor.key.is_empty() {
-                self.problems.error(
-                    &path.key("filter"),
-                    "a filter needs a key, which names the field to compare",
-                );
-                return None;
-            }
-            Some(Extractor {
-                kind: kind.clone(),
-                group: given(&extractor.name).unwrap_or(Str::new_static("custom")),
-                path: steps.into(),
-                key: given(&extractor.key),
-                filter: given(&extractor.filter),
-                field,
-                projection: self.projection(&extractor.jmes_path, &path.key("jmesPath")),
-            })
-        });
-        compiled.collect()
-    }
+pub(super) fn compile_extractors(
+    compiler: &mut Compiler<'_>,
+    source: &BTreeMap<Str, Vec<ImageExtractor>>,
+    path: &Path,
+) -> Box<[Extractor]> {
+    let all = source
+        .iter()
+        .flat_map(|(kind, list)| list.iter().enumerate().map(move |entry| (kind, entry)));
+    let compiled = all.filter_map(|(kind, (index, extractor))| {
+        let path = path.key(kind.clone()).index(index);
+        let given = |text: &Str| Some(text.clone()).filter(|text| !text.is_empty());
+        let mut steps: Vec<_> = extractor
+            .path
+            .split('/')
+            .filter_map(|step| given(&step.trim().into()))
+            .collect();
+        let Some(field) = given(&extractor.value).or_else(|| steps.pop()) else {
+            compiler.problems.error(&path.key("path"), "the path names no field");
+            return None;
+        };
+        if !extractor.filter.is_empty() && extractor.key.is_empty() {
+            compiler.problems.error(
+                &path.key("filter"),
+                "a filter needs a key, which names the field to compare",
+            );
+            return None;
+        }
+        Some(Extractor {
+            kind: kind.clone(),
+            group: given(&extractor.name).unwrap_or(Str::new_static("custom")),
+            path: steps.into(),
+            key: given(&extractor.key),
+            filter: given(&extractor.filter),
+            field,
+            projection: template::compile_projection(compiler, &extractor.jmes_path, &path.key("jmesPath")),
+        })
+    });
+    compiled.collect()
 }

@@ -8,89 +8,89 @@ use pintle_value::{Path, Value, json, yaml};
 
 use super::braces::{self, Piece};
 use super::compiler::Compiler;
-use super::template::{Document, Part, Prepared, Query, Template};
+use super::template::{self, Document, Part, Prepared, Query, Template};
 
 /// Stands on both sides of a variable's number. It is a character for private use, which YAML takes for text.
 const MARK: char = '\u{E000}';
 /// Added to the number of a variable that stands alone. Parsing then tells if it had quotes around it.
 const ALONE: i64 = 7_391_468_250_000_000;
 
-impl Compiler<'_> {
-    pub(super) fn json_patch(&mut self, text: &str, path: &Path) -> Prepared<Vec<Operation>> {
-        let (marked, queries) = self.mark_variables(text, path);
-        let parsed = yaml::parse(&marked).unwrap_or_else(|error| {
-            self.problems
-                .error(path, format_args!("the patch is not valid YAML: {error}"));
-            Value::array::<Value>([])
-        });
-        let leaf = |(): &mut (), scalar: &Value, _: &Path| match scalar {
-            Value::Int(number) if alone(*number, &queries).is_some() => Document::Yaml(Template {
-                parts: alone(*number, &queries).into_iter().collect(),
-            }),
-            Value::String(text) => Document::text(unmark(text, &queries)),
-            other => Document::Fixed(other.clone()),
-        };
-        let document = Document::build(&mut (), &parsed, path, &leaf, &|(), key, _| unmark(key, &queries));
-        if !matches!(document, Document::Yaml(_)) {
-            self.check_operations(&parsed, &queries, path);
-        }
-        match document {
-            Document::Fixed(patch) => Prepared::Ready(json::from_value(&patch).unwrap_or_default()),
-            document => Prepared::Pending(document),
-        }
+pub(super) fn compile(compiler: &mut Compiler<'_>, text: &str, path: &Path) -> Prepared<Vec<Operation>> {
+    let (marked, queries) = mark_variables(compiler, text, path);
+    let parsed = yaml::parse(&marked).unwrap_or_else(|error| {
+        compiler
+            .problems
+            .error(path, format_args!("the patch is not valid YAML: {error}"));
+        Value::array::<Value>([])
+    });
+    let leaf = |(): &mut (), scalar: &Value, _: &Path| match scalar {
+        Value::Int(number) if alone(*number, &queries).is_some() => Document::Yaml(Template {
+            parts: alone(*number, &queries).into_iter().collect(),
+        }),
+        Value::String(text) => Document::text(unmark(text, &queries)),
+        other => Document::Fixed(other.clone()),
+    };
+    let document = Document::build(&mut (), &parsed, path, &leaf, &|(), key, _| unmark(key, &queries));
+    if !matches!(document, Document::Yaml(_)) {
+        check_operations(compiler, &parsed, &queries, path);
     }
+    match document {
+        Document::Fixed(patch) => Prepared::Ready(json::from_value(&patch).unwrap_or_default()),
+        document => Prepared::Pending(document),
+    }
+}
 
-    fn mark_variables(&mut self, text: &str, path: &Path) -> (String, Vec<Query>) {
-        let mut marked = String::new();
-        let mut queries = Vec::new();
-        for piece in braces::pieces(text) {
-            match piece {
-                Piece::Text(text) => marked += &braces::unescape(text),
-                Piece::Variable(variable) => {
-                    let after = text.get(variable.start + variable.written.len()..).unwrap_or_default();
-                    let number = queries.len() as i64;
-                    marked += &if stands_alone(&marked, after) {
-                        (ALONE + number).to_string()
-                    } else {
-                        format!("{MARK}{number}{MARK}")
-                    };
-                    queries.push(self.variable(&variable, 0, path));
-                }
+fn mark_variables(compiler: &mut Compiler<'_>, text: &str, path: &Path) -> (String, Vec<Query>) {
+    let mut marked = String::new();
+    let mut queries = Vec::new();
+    for piece in braces::pieces(text) {
+        match piece {
+            Piece::Text(text) => marked += &braces::unescape(text),
+            Piece::Variable(variable) => {
+                let after = text.get(variable.start + variable.written.len()..).unwrap_or_default();
+                let number = queries.len() as i64;
+                marked += &if stands_alone(&marked, after) {
+                    (ALONE + number).to_string()
+                } else {
+                    format!("{MARK}{number}{MARK}")
+                };
+                queries.push(template::compile_variable(compiler, &variable, 0, path));
             }
         }
-        (marked, queries)
     }
+    (marked, queries)
+}
 
-    fn check_operations(&mut self, patch: &Value, queries: &[Query], path: &Path) {
-        if patch.as_array().is_none() {
-            self.problems.error(
-                path,
-                format_args!("the patch must be a list of operations, not a {}", patch.type_name()),
-            );
+fn check_operations(compiler: &mut Compiler<'_>, patch: &Value, queries: &[Query], path: &Path) {
+    if patch.as_array().is_none() {
+        compiler.problems.error(
+            path,
+            format_args!("the patch must be a list of operations, not a {}", patch.type_name()),
+        );
+    }
+    let is_variable = |value: &Value| {
+        value.as_i64().is_some_and(|number| alone(number, queries).is_some()) || value.text().starts_with(MARK)
+    };
+    for (index, operation) in patch.items().iter().enumerate() {
+        if [operation, &operation["op"], &operation["path"], &operation["from"]]
+            .into_iter()
+            .any(is_variable)
+        {
+            continue;
         }
-        let is_variable = |value: &Value| {
-            value.as_i64().is_some_and(|number| alone(number, queries).is_some()) || value.text().starts_with(MARK)
-        };
-        for (index, operation) in patch.items().iter().enumerate() {
-            if [operation, &operation["op"], &operation["path"], &operation["from"]]
-                .into_iter()
-                .any(is_variable)
+        let fault = match json::from_value(operation) {
+            Err(error) => error.to_string(),
+            Ok(_) if !operation["path"].text().starts_with('/') => "path must begin with a forward slash".into(),
+            Ok(Operation::Add { .. } | Operation::Replace { .. } | Operation::Test { .. })
+                if operation.get("value").is_none() =>
             {
-                continue;
+                "missing field `value`".into()
             }
-            let fault = match json::from_value(operation) {
-                Err(error) => error.to_string(),
-                Ok(_) if !operation["path"].text().starts_with('/') => "path must begin with a forward slash".into(),
-                Ok(Operation::Add { .. } | Operation::Replace { .. } | Operation::Test { .. })
-                    if operation.get("value").is_none() =>
-                {
-                    "missing field `value`".into()
-                }
-                Ok(_) => continue,
-            };
-            self.problems
-                .error(path, format_args!("operation {index} of the patch: {fault}"));
-        }
+            Ok(_) => continue,
+        };
+        compiler
+            .problems
+            .error(path, format_args!("operation {index} of the patch: {fault}"));
     }
 }
 

@@ -3,9 +3,9 @@
 use pintle_api::classic::{self as api, IgnoredFields};
 use pintle_value::{Path, Str, Value, json};
 
-use super::attestors::{AttestorDefaults, Quorum};
+use super::attestors::{self, AttestorDefaults, Quorum};
 use super::compiler::Compiler;
-use super::template::Prepared;
+use super::template::{self, Prepared};
 use crate::Reads;
 
 #[derive(Clone, Debug)]
@@ -45,13 +45,22 @@ impl Manifests {
     }
 }
 
-impl Compiler<'_> {
-    pub(super) fn manifests(&mut self, source: &api::Manifests, path: &Path) -> Prepared<Result<Manifests, String>> {
-        self.reads |= Reads::OUTSIDE;
-        if source.attestors.is_empty() {
-            self.problems.warning(path, "without attestors, every object passes");
-        }
-        self.check_attestors(&source.attestors, None, path);
-        self.prepared(&json::to_value(source).unwrap_or_default(), path, Manifests::read)
+pub(super) fn compile(
+    compiler: &mut Compiler<'_>,
+    source: &api::Manifests,
+    path: &Path,
+) -> Prepared<Result<Manifests, String>> {
+    compiler.reads |= Reads::OUTSIDE;
+    if source.attestors.is_empty() {
+        compiler
+            .problems
+            .warning(path, "without attestors, every object passes");
     }
+    attestors::check(compiler, &source.attestors, None, path);
+    template::prepare(
+        compiler,
+        &json::to_value(source).unwrap_or_default(),
+        path,
+        Manifests::read,
+    )
 }

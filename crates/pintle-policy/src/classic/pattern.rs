@@ -7,7 +7,7 @@ use pintle_value::{Path, Str, Value, Wildcard};
 use super::anchor::{self, Anchor};
 use super::compiler::Compiler;
 use super::scalar::Scalar;
-use super::template::Prepared;
+use super::template::{self, Prepared};
 
 #[derive(Clone, Debug)]
 pub enum Pattern {
@@ -132,50 +132,51 @@ impl Member {
     }
 }
 
-impl Compiler<'_> {
-    pub(super) fn pattern(&mut self, source: &Value, path: &Path) -> Prepared<Pattern> {
-        self.check_anchors(source, path);
-        self.check_metadata_is_text(source, path);
-        self.prepared(source, path, Pattern::new)
-    }
+pub(super) fn compile(compiler: &mut Compiler<'_>, source: &Value, path: &Path) -> Prepared<Pattern> {
+    check_anchors(compiler, source, path);
+    check_metadata_is_text(compiler, source, path);
+    template::prepare(compiler, source, path, Pattern::new)
+}
 
-    fn check_anchors(&mut self, source: &Value, path: &Path) {
-        for (index, item) in source.items().iter().enumerate() {
-            self.check_anchors(item, &path.index(index));
-        }
-        for (key, value) in source.entries() {
-            let path = path.key(key.clone());
-            match anchor::split(key).0 {
-                Some(Anchor::AddIfAbsent) => {
-                    self.problems
-                        .error(&path, format_args!("unsupported anchor {key}"))
-                        .hint("`+()` is for mutate rules");
-                }
-                Some(Anchor::Existence) if value.items().is_empty() => {
-                    self.problems
-                        .error(&path, "an existence anchor needs a list of at least one pattern");
-                }
-                _ => {}
+fn check_anchors(compiler: &mut Compiler<'_>, source: &Value, path: &Path) {
+    for (index, item) in source.items().iter().enumerate() {
+        check_anchors(compiler, item, &path.index(index));
+    }
+    for (key, value) in source.entries() {
+        let path = path.key(key.clone());
+        match anchor::split(key).0 {
+            Some(Anchor::AddIfAbsent) => {
+                compiler
+                    .problems
+                    .error(&path, format_args!("unsupported anchor {key}"))
+                    .hint("`+()` is for mutate rules");
             }
-            self.check_anchors(value, &path);
+            Some(Anchor::Existence) if value.items().is_empty() => {
+                compiler
+                    .problems
+                    .error(&path, "an existence anchor needs a list of at least one pattern");
+            }
+            _ => {}
         }
+        check_anchors(compiler, value, &path);
     }
+}
 
-    /// Labels and annotations hold only strings, so any other value in a pattern or overlay is missing its quotes.
-    pub(super) fn check_metadata_is_text(&mut self, source: &Value, path: &Path) {
-        for root in [&["metadata"][..], &["spec", "template", "metadata"]] {
-            for map in ["labels", "annotations"] {
-                let entries = source.at(root).into_iter().flat_map(|metadata| metadata[map].entries());
-                for (key, _) in entries.filter(|(_, value)| value.as_str().is_none() && !value.is_null()) {
-                    let path = root
-                        .iter()
-                        .fold(path.clone(), |path, key| path.key(*key))
-                        .key(map)
-                        .key(key.clone());
-                    self.problems
-                        .error(&path, "labels and annotations supports only string values")
-                        .hint("use double quotes around the non string values");
-                }
+/// Labels and annotations hold only strings, so any other value in a pattern or overlay is missing its quotes.
+pub(super) fn check_metadata_is_text(compiler: &mut Compiler<'_>, source: &Value, path: &Path) {
+    for root in [&["metadata"][..], &["spec", "template", "metadata"]] {
+        for map in ["labels", "annotations"] {
+            let entries = source.at(root).into_iter().flat_map(|metadata| metadata[map].entries());
+            for (key, _) in entries.filter(|(_, value)| value.as_str().is_none() && !value.is_null()) {
+                let path = root
+                    .iter()
+                    .fold(path.clone(), |path, key| path.key(*key))
+                    .key(map)
+                    .key(key.clone());
+                compiler
+                    .problems
+                    .error(&path, "labels and annotations supports only string values")
+                    .hint("use double quotes around the non string values");
             }
         }
     }

@@ -9,7 +9,7 @@ use pintle_value::{Path, Value, json};
 
 use super::compiler::Compiler;
 use super::rule::{self, PolicySettings};
-use super::{autogen, reference};
+use super::{autogen, reference, validate};
 use crate::matcher::Matcher;
 use crate::{Action, FailurePolicy, Policy, Rule, Settings};
 
@@ -39,7 +39,11 @@ pub(super) fn compile(policy: &mut Policy) {
     policy.settings = settings(&spec, &path, problems);
     check_deprecated(&spec, &written, &path, problems);
     let overrides = path.key("validationFailureActionOverrides");
-    Compiler::new(problems, &id.namespace, false).overrides(&spec.validation_failure_action_overrides, &overrides);
+    validate::compile_overrides(
+        &mut Compiler::new(problems, &id.namespace, false),
+        &spec.validation_failure_action_overrides,
+        &overrides,
+    );
 
     // Kyverno lets a policy that mutates stored objects read the user even in background mode.
     let has_targets = rules

@@ -5,13 +5,14 @@ use pintle_api::{Problems, parse};
 use pintle_value::{Path, Str, Value};
 
 use super::compiler::Compiler;
-use super::context::Gate;
+use super::context::{self, Gate};
 use super::generate::{self, Generation};
-use super::images::Extractor;
-use super::mutate::{Mutation, Target};
-use super::template::Template;
+use super::images::{self, Extractor};
+use super::mutate::{self, Mutation, Target};
+use super::template::{self, Template};
 use super::validate::{self, Validation};
-use super::verify_images::ImageCheck;
+use super::verify_images::{self, ImageCheck};
+use super::{matching, triggers};
 use crate::matcher::Matcher;
 use crate::{Action, Detail, Enforcement, ExistingMutation, Rule, SourcePath};
 
@@ -54,8 +55,8 @@ pub(super) fn compile(source: &Value, path: &Path, policy: &PolicySettings<'_>, 
     compiler.detail = policy.detail;
     let (matcher, compiled) = match &parsed {
         Some(rule) => (
-            compiler.rule_matcher(rule, policy.spec, path),
-            compiler.program(rule, policy.spec, path),
+            triggers::compile(&mut compiler, rule, policy.spec, path),
+            compile_program(&mut compiler, rule, policy.spec, path),
         ),
         None => (best_effort_matcher(source, policy.policy_namespace), None),
     };
@@ -88,7 +89,12 @@ fn best_effort_matcher(source: &Value, policy_namespace: &str) -> Matcher {
     let path = Path::root();
     let [included, excluded] = ["match", "exclude"].map(|key| parse::<Match>(&source[key], &path, &mut ignored));
     included.map_or(Matcher::NOTHING, |included| {
-        Compiler::new(&mut ignored, policy_namespace, false).matcher(&included, excluded.as_ref(), &path)
+        matching::compile(
+            &mut Compiler::new(&mut ignored, policy_namespace, false),
+            &included,
+            excluded.as_ref(),
+            &path,
+        )
     })
 }
 
@@ -119,61 +125,67 @@ fn best_effort_action(source: &Value, spec: &Spec) -> Action {
     }
 }
 
-impl Compiler<'_> {
-    fn program(&mut self, rule: &api::Rule, spec: &Spec, path: &Path) -> Option<(Action, Program)> {
-        // Older versions of Kyverno stored an empty map for each kind of body that a rule does not have.
-        let validate = rule.validate.as_ref().filter(|body| {
-            let empty = api::Validation {
-                allow_existing_violations: body.allow_existing_violations,
-                ..Default::default()
-            };
-            **body != empty
-        });
-        let mutate = rule.mutate.as_ref().filter(|body| **body != api::Mutation::default());
-        let generate = rule.generate.as_ref().filter(|body| !generate::is_empty(body));
-        let bodies = [
-            ("validate", validate.is_some()),
-            ("mutate", mutate.is_some()),
-            ("generate", generate.is_some()),
-            ("verifyImages", !rule.verify_images.is_empty()),
-        ];
-        if !rule.cel_preconditions.is_empty() && validate.is_none_or(|body| body.cel.is_none()) {
-            self.problems.error(
-                &path.key("celPreconditions"),
-                "celPrecondition can only be used with validate.cel",
-            );
-        }
-        let gate = self.gate(&rule.context, rule.preconditions.as_ref(), path);
-        let extractors = self.extractors(&rule.image_extractors, &path.key("imageExtractors"));
-        let properties = rule.report_properties.iter().map(|(key, text)| {
-            (
-                key.clone(),
-                self.template(text, &path.key("reportProperties").key(key.clone())),
-            )
-        });
-        let properties = properties.collect();
-        let path = path.key(self.exactly_one(&bodies, path)?);
-        let (action, body) = match (validate, mutate, generate) {
-            (Some(source), ..) => {
-                let action = Action::Validate(self.enforcement(source, spec, &path));
-                (action, Body::Validate(self.validation(source, rule, spec, &path)?))
-            }
-            (_, Some(source), _) => self.mutate_body(source, rule, spec, &path)?,
-            (.., Some(source)) => self.generate_body(source, rule, spec, &path)?,
-            (None, None, None) => {
-                let (enforcement, checks) = self.image_checks(rule, spec, &path);
-                (Action::VerifyImages(enforcement), Body::VerifyImages(checks))
-            }
+fn compile_program(
+    compiler: &mut Compiler<'_>,
+    rule: &api::Rule,
+    spec: &Spec,
+    path: &Path,
+) -> Option<(Action, Program)> {
+    // Older versions of Kyverno stored an empty map for each kind of body that a rule does not have.
+    let validate = rule.validate.as_ref().filter(|body| {
+        let empty = api::Validation {
+            allow_existing_violations: body.allow_existing_violations,
+            ..Default::default()
         };
-        Some((
-            action,
-            Program {
-                gate,
-                extractors,
-                properties,
-                body,
-                at: self.detail.source_path(&path),
-            },
-        ))
+        **body != empty
+    });
+    let mutate = rule.mutate.as_ref().filter(|body| **body != api::Mutation::default());
+    let generate = rule.generate.as_ref().filter(|body| !generate::is_empty(body));
+    let bodies = [
+        ("validate", validate.is_some()),
+        ("mutate", mutate.is_some()),
+        ("generate", generate.is_some()),
+        ("verifyImages", !rule.verify_images.is_empty()),
+    ];
+    if !rule.cel_preconditions.is_empty() && validate.is_none_or(|body| body.cel.is_none()) {
+        compiler.problems.error(
+            &path.key("celPreconditions"),
+            "celPrecondition can only be used with validate.cel",
+        );
     }
+    let gate = context::compile_gate(compiler, &rule.context, rule.preconditions.as_ref(), path);
+    let extractors = images::compile_extractors(compiler, &rule.image_extractors, &path.key("imageExtractors"));
+    let properties = rule.report_properties.iter().map(|(key, text)| {
+        (
+            key.clone(),
+            template::compile(compiler, text, &path.key("reportProperties").key(key.clone())),
+        )
+    });
+    let properties = properties.collect();
+    let path = path.key(compiler.exactly_one(&bodies, path)?);
+    let (action, body) = match (validate, mutate, generate) {
+        (Some(source), ..) => {
+            let action = Action::Validate(validate::compile_enforcement(compiler, source, spec, &path));
+            (
+                action,
+                Body::Validate(validate::compile(compiler, source, rule, spec, &path)?),
+            )
+        }
+        (_, Some(source), _) => mutate::compile(compiler, source, rule, spec, &path)?,
+        (.., Some(source)) => generate::compile(compiler, source, rule, spec, &path)?,
+        (None, None, None) => {
+            let (enforcement, checks) = verify_images::compile(compiler, rule, spec, &path);
+            (Action::VerifyImages(enforcement), Body::VerifyImages(checks))
+        }
+    };
+    Some((
+        action,
+        Program {
+            gate,
+            extractors,
+            properties,
+            body,
+            at: compiler.detail.source_path(&path),
+        },
+    ))
 }

@@ -114,77 +114,85 @@ impl Document {
     }
 }
 
-impl Compiler<'_> {
-    pub(super) fn template(&mut self, text: &str, path: &Path) -> Template {
-        self.template_at(text, 0, path)
-    }
+pub(super) fn compile(compiler: &mut Compiler<'_>, text: &str, path: &Path) -> Template {
+    compile_at(compiler, text, 0, path)
+}
 
-    /// Compiles text that starts at `offset` in the string at `path`.
-    fn template_at(&mut self, text: &str, offset: usize, path: &Path) -> Template {
-        let parts = braces::pieces(text).into_iter().map(|piece| match piece {
-            Piece::Text(text) => Part::Text(braces::unescape(text).into()),
-            Piece::Variable(variable) => Part::Variable(self.variable(&variable, offset, path)),
-        });
-        Template { parts: parts.collect() }
-    }
+/// Compiles text that starts at `offset` in the string at `path`.
+fn compile_at(compiler: &mut Compiler<'_>, text: &str, offset: usize, path: &Path) -> Template {
+    let parts = braces::pieces(text).into_iter().map(|piece| match piece {
+        Piece::Text(text) => Part::Text(braces::unescape(text).into()),
+        Piece::Variable(variable) => Part::Variable(compile_variable(compiler, &variable, offset, path)),
+    });
+    Template { parts: parts.collect() }
+}
 
-    pub(super) fn variable(&mut self, variable: &Variable<'_>, offset: usize, path: &Path) -> Query {
-        if variable.body == "@"
-            && let Some(field) = field_reached(path)
-        {
-            return Query::Field(field);
-        }
-        let start = offset + variable.start;
-        let query = self.query_at(variable.body, start + variable.body_offset, path);
-        let outline = outline(&query, variable.body);
-        self.note_reads(outline.as_ref());
-        if let Some(expression) = outline {
-            self.check_variable(&expression, variable.written, start, path);
-        }
-        query
+pub(super) fn compile_variable(
+    compiler: &mut Compiler<'_>,
+    variable: &Variable<'_>,
+    offset: usize,
+    path: &Path,
+) -> Query {
+    if variable.body == "@"
+        && let Some(field) = field_reached(path)
+    {
+        return Query::Field(field);
     }
-
-    /// Compiles an expression that is written without braces and reads the rule's variables.
-    pub(super) fn query(&mut self, text: &str, path: &Path) -> Query {
-        let query = self.query_at(text, 0, path);
-        self.note_reads(outline(&query, text).as_ref());
-        query
+    let start = offset + variable.start;
+    let query = compile_query_at(compiler, variable.body, start + variable.body_offset, path);
+    let outline = outline(&query, variable.body);
+    compiler.note_reads(outline.as_ref());
+    if let Some(expression) = outline {
+        compiler.check_variable(&expression, variable.written, start, path);
     }
+    query
+}
 
-    /// Compiles an expression that picks from some other document, if one is written.
-    pub(super) fn projection(&mut self, text: &str, path: &Path) -> Option<Query> {
-        self.reads |= reads_of_calls(text);
-        (!text.is_empty()).then(|| self.query_at(text, 0, path))
+/// Compiles an expression that is written without braces and reads the rule's variables.
+pub(super) fn compile_query(compiler: &mut Compiler<'_>, text: &str, path: &Path) -> Query {
+    let query = compile_query_at(compiler, text, 0, path);
+    compiler.note_reads(outline(&query, text).as_ref());
+    query
+}
+
+/// Compiles an expression that picks from some other document, if one is written.
+pub(super) fn compile_projection(compiler: &mut Compiler<'_>, text: &str, path: &Path) -> Option<Query> {
+    compiler.reads |= reads_of_calls(text);
+    (!text.is_empty()).then(|| compile_query_at(compiler, text, 0, path))
+}
+
+fn compile_query_at(compiler: &mut Compiler<'_>, text: &str, offset: usize, path: &Path) -> Query {
+    if braces::has_variables(text) {
+        return Query::Assembled(compile_at(compiler, text, offset, path));
     }
+    Expression::compile(&braces::unescape(text))
+        .map(Query::Fixed)
+        .unwrap_or_else(|error| {
+            let problem = compiler
+                .problems
+                .error(path, format_args!("invalid JMESPath `{}`: {error}", abridged(text)));
+            problem.span(offset + error.span.start..offset + error.span.end).hint = error.hint();
+            Query::Assembled(Template::default())
+        })
+}
 
-    fn query_at(&mut self, text: &str, offset: usize, path: &Path) -> Query {
-        if braces::has_variables(text) {
-            return Query::Assembled(self.template_at(text, offset, path));
-        }
-        Expression::compile(&braces::unescape(text))
-            .map(Query::Fixed)
-            .unwrap_or_else(|error| {
-                let problem = self
-                    .problems
-                    .error(path, format_args!("invalid JMESPath `{}`: {error}", abridged(text)));
-                problem.span(offset + error.span.start..offset + error.span.end).hint = error.hint();
-                Query::Assembled(Template::default())
-            })
-    }
+pub(super) fn compile_document(compiler: &mut Compiler<'_>, value: &Value, path: &Path) -> Document {
+    let leaf = |compiler: &mut Compiler<'_>, scalar: &Value, path: &Path| match scalar {
+        Value::String(text) => Document::text(compile(compiler, text, path)),
+        other => Document::Fixed(other.clone()),
+    };
+    Document::build(compiler, value, path, &leaf, &compile)
+}
 
-    pub(super) fn document(&mut self, value: &Value, path: &Path) -> Document {
-        let leaf = |this: &mut Self, scalar: &Value, path: &Path| match scalar {
-            Value::String(text) => Document::text(this.template(text, path)),
-            other => Document::Fixed(other.clone()),
-        };
-        Document::build(self, value, path, &leaf, &Self::template)
-    }
-
-    pub(super) fn prepared<T>(&mut self, value: &Value, path: &Path, build: fn(&Value) -> T) -> Prepared<T> {
-        match self.document(value, path) {
-            Document::Fixed(value) => Prepared::Ready(build(&value)),
-            document => Prepared::Pending(document),
-        }
+pub(super) fn prepare<T>(
+    compiler: &mut Compiler<'_>,
+    value: &Value,
+    path: &Path,
+    build: fn(&Value) -> T,
+) -> Prepared<T> {
+    match compile_document(compiler, value, path) {
+        Document::Fixed(value) => Prepared::Ready(build(&value)),
+        document => Prepared::Pending(document),
     }
 }
 

@@ -4,11 +4,12 @@ use pintle_api::classic::{self as api, FailureAction, FailureActionOverride, For
 use pintle_value::{Path, Str, Value, Wildcard, format_str};
 
 use super::compiler::Compiler;
-use super::condition::Conditions;
-use super::context::{ForEach, Loop};
-use super::manifests::Manifests;
-use super::pattern::Pattern;
-use super::template::{Prepared, Template};
+use super::condition::{self, Conditions};
+use super::context::{self, ForEach, Loop};
+use super::manifests::{self, Manifests};
+use super::matching;
+use super::pattern::{self, Pattern};
+use super::template::{self, Prepared, Template};
 use crate::assert::Tree;
 use crate::cel;
 use crate::matcher::Matcher;
@@ -57,199 +58,241 @@ struct CheckFields<'a> {
     foreach: &'a [ForEachValidation],
 }
 
-impl Compiler<'_> {
-    pub(super) fn validation(
-        &mut self,
-        source: &api::Validation,
-        whole: &api::Rule,
-        spec: &api::Spec,
-        path: &Path,
-    ) -> Option<Validation> {
-        let rule = whole.name.as_str();
-        let written = CheckFields {
-            pattern: source.pattern.as_ref(),
-            any_pattern: source.any_pattern.as_ref(),
-            deny: source.deny.as_ref(),
-            foreach: &source.foreach,
-        };
-        let others = [
-            ("assert", source.assert.is_some()),
-            ("cel", source.cel.is_some()),
-            ("podSecurity", source.pod_security.is_some()),
-            ("manifests", source.manifests.is_some()),
-        ];
-        let check = match self.exactly_one(&[&written.fields()[..], &others].concat(), path)? {
-            "pattern" | "anyPattern" | "deny" | "foreach" => self.check(&written, rule, path)?,
-            "podSecurity" => Check::PodSecurity(PodSecurity::compile(
-                source.pod_security.as_ref()?,
-                rule,
+pub(super) fn compile(
+    compiler: &mut Compiler<'_>,
+    source: &api::Validation,
+    whole: &api::Rule,
+    spec: &api::Spec,
+    path: &Path,
+) -> Option<Validation> {
+    let rule = whole.name.as_str();
+    let written = CheckFields {
+        pattern: source.pattern.as_ref(),
+        any_pattern: source.any_pattern.as_ref(),
+        deny: source.deny.as_ref(),
+        foreach: &source.foreach,
+    };
+    let others = [
+        ("assert", source.assert.is_some()),
+        ("cel", source.cel.is_some()),
+        ("podSecurity", source.pod_security.is_some()),
+        ("manifests", source.manifests.is_some()),
+    ];
+    let check = match compiler.exactly_one(&[&written.fields()[..], &others].concat(), path)? {
+        "pattern" | "anyPattern" | "deny" | "foreach" => compile_check(compiler, &written, rule, path)?,
+        "podSecurity" => Check::PodSecurity(PodSecurity::compile(
+            source.pod_security.as_ref()?,
+            rule,
+            path,
+            compiler.problems,
+        )),
+        "cel" => {
+            let cel = source.cel.as_ref()?;
+            let preconditions = &whole.cel_preconditions;
+            let (program, reads) = cel::compile_embedded(
+                cel,
+                preconditions,
+                &source.message,
                 path,
-                self.problems,
-            )),
-            "cel" => {
-                let cel = source.cel.as_ref()?;
-                let preconditions = &whole.cel_preconditions;
-                let (program, reads) =
-                    cel::compile_embedded(cel, preconditions, &source.message, path, self.detail, self.problems);
-                self.reads |= reads;
-                Check::Cel(Box::new(program))
+                compiler.detail,
+                compiler.problems,
+            );
+            compiler.reads |= reads;
+            Check::Cel(Box::new(program))
+        }
+        "assert" => Check::Assert(compile_assertion(
+            compiler,
+            source.assert.as_ref()?,
+            &path.key("assert"),
+        )),
+        _ => Check::Manifests(manifests::compile(
+            compiler,
+            source.manifests.as_ref()?,
+            &path.key("manifests"),
+        )),
+    };
+    let action = source.failure_action.unwrap_or(spec.validation_failure_action());
+    Some(Validation {
+        // A message may speak of the element that failed, and of what was defined for it.
+        message: compiler
+            .with_inner_names(|compiler| template::compile(compiler, &source.message, &path.key("message"))),
+        raw_message: source.message.clone(),
+        passed: format_str!("validation rule '{rule}' passed."),
+        allows_existing: source.allow_existing_violations()
+            && action == FailureAction::Enforce
+            && !matches!(check, Check::Cel(_) | Check::Manifests(_)),
+        check,
+    })
+}
+
+fn compile_assertion(compiler: &mut Compiler<'_>, source: &Value, path: &Path) -> Tree {
+    compiler
+        .problems
+        .warning(path, "Kyverno ignores `assert` since 1.19, and Pintle enforces it")
+        .hint("remove it, or write the check as `pattern` or `deny`");
+    // Any expression can reach any part of the request, but only by naming it.
+    let text = source.to_string();
+    let parts = [
+        ("oldObject", Reads::OLD_OBJECT),
+        ("operation", Reads::OPERATION),
+        ("admissionInfo", Reads::USER | Reads::ROLES),
+        ("namespaceLabels", Reads::NAMESPACE),
+    ];
+    compiler.reads |= parts
+        .into_iter()
+        .filter(|(name, _)| text.contains(name))
+        .map(|(_, reads)| reads)
+        .collect();
+    compiler.reads |= super::compiler::reads_of_calls(&text);
+    Tree::compile(source, path, compiler.problems)
+}
+
+fn compile_check(compiler: &mut Compiler<'_>, written: &CheckFields<'_>, rule: &str, path: &Path) -> Option<Check> {
+    let field = compiler.exactly_one(&written.fields(), path)?;
+    let path = path.key(field);
+    Some(match written {
+        CheckFields {
+            pattern: Some(pattern), ..
+        } => Check::Pattern(pattern::compile(compiler, pattern, &path)),
+        CheckFields {
+            any_pattern: Some(patterns),
+            ..
+        } => {
+            if patterns.items().is_empty() {
+                compiler
+                    .problems
+                    .error(&path, "expected a list of at least one pattern");
             }
-            "assert" => Check::Assert(self.assertion(source.assert.as_ref()?, &path.key("assert"))),
-            _ => Check::Manifests(self.manifests(source.manifests.as_ref()?, &path.key("manifests"))),
-        };
-        let action = source.failure_action.unwrap_or(spec.validation_failure_action());
-        Some(Validation {
-            // A message may speak of the element that failed, and of what was defined for it.
-            message: self.with_inner_names(|this| this.template(&source.message, &path.key("message"))),
-            raw_message: source.message.clone(),
-            passed: format_str!("validation rule '{rule}' passed."),
-            allows_existing: source.allow_existing_violations()
-                && action == FailureAction::Enforce
-                && !matches!(check, Check::Cel(_) | Check::Manifests(_)),
-            check,
+            let compiled = patterns.items().iter().enumerate().map(|(index, pattern)| {
+                let passed = format_str!("validation rule '{rule}' anyPattern[{index}] passed.");
+                (pattern::compile(compiler, pattern, &path.index(index)), passed)
+            });
+            Check::AnyPattern(compiled.collect())
+        }
+        CheckFields { deny: Some(deny), .. } => Check::Deny(condition::compile(
+            compiler,
+            deny.conditions.as_ref(),
+            &path.key("conditions"),
+        )),
+        CheckFields { foreach, .. } => {
+            let loops = foreach
+                .iter()
+                .enumerate()
+                .map(|(index, source)| compile_element_check(compiler, source, rule, &path.index(index)));
+            Check::ForEach(loops.collect::<Vec<_>>().into_iter().collect::<Option<_>>()?)
+        }
+    })
+}
+
+fn compile_element_check(
+    compiler: &mut Compiler<'_>,
+    source: &ForEachValidation,
+    rule: &str,
+    path: &Path,
+) -> Option<ForEach<ElementCheck>> {
+    let ForEachValidation {
+        list,
+        context,
+        preconditions,
+        pattern,
+        any_pattern,
+        deny,
+        foreach,
+        element_scope,
+    } = source;
+    let written = CheckFields {
+        pattern: pattern.as_ref(),
+        any_pattern: any_pattern.as_ref(),
+        deny: deny.as_ref(),
+        foreach,
+    };
+    let source = Loop {
+        list,
+        context,
+        preconditions: preconditions.as_ref(),
+    };
+    context::compile_for_each(compiler, &source, path, |compiler| {
+        Some(ElementCheck {
+            check: compile_check(compiler, &written, rule, path)?,
+            on_element: *element_scope,
         })
-    }
+    })
+}
 
-    fn assertion(&mut self, source: &Value, path: &Path) -> Tree {
-        self.problems
-            .warning(path, "Kyverno ignores `assert` since 1.19, and Pintle enforces it")
-            .hint("remove it, or write the check as `pattern` or `deny`");
-        // Any expression can reach any part of the request, but only by naming it.
-        let text = source.to_string();
-        let parts = [
-            ("oldObject", Reads::OLD_OBJECT),
-            ("operation", Reads::OPERATION),
-            ("admissionInfo", Reads::USER | Reads::ROLES),
-            ("namespaceLabels", Reads::NAMESPACE),
-        ];
-        self.reads |= parts
-            .into_iter()
-            .filter(|(name, _)| text.contains(name))
-            .map(|(_, reads)| reads)
-            .collect();
-        self.reads |= super::compiler::reads_of_calls(&text);
-        Tree::compile(source, path, self.problems)
+/// A rule's own action and overrides, or else the older ones of its policy.
+pub(super) fn compile_enforcement(
+    compiler: &mut Compiler<'_>,
+    source: &api::Validation,
+    spec: &api::Spec,
+    path: &Path,
+) -> Enforcement {
+    let mut overrides = compile_overrides(
+        compiler,
+        &source.failure_action_overrides,
+        &path.key("failureActionOverrides"),
+    );
+    if source.failure_action.is_none() {
+        let path = Path::root().key("spec").key("validationFailureActionOverrides");
+        // The policy reports the faults of these once, and not for each rule.
+        let mut ignored = pintle_api::Problems::default();
+        overrides.extend(compile_overrides(
+            &mut Compiler::new(&mut ignored, compiler.policy_namespace, false),
+            &spec.validation_failure_action_overrides,
+            &path,
+        ));
     }
-
-    fn check(&mut self, written: &CheckFields<'_>, rule: &str, path: &Path) -> Option<Check> {
-        let field = self.exactly_one(&written.fields(), path)?;
-        let path = path.key(field);
-        Some(match written {
-            CheckFields {
-                pattern: Some(pattern), ..
-            } => Check::Pattern(self.pattern(pattern, &path)),
-            CheckFields {
-                any_pattern: Some(patterns),
-                ..
-            } => {
-                if patterns.items().is_empty() {
-                    self.problems.error(&path, "expected a list of at least one pattern");
-                }
-                let compiled = patterns.items().iter().enumerate().map(|(index, pattern)| {
-                    let passed = format_str!("validation rule '{rule}' anyPattern[{index}] passed.");
-                    (self.pattern(pattern, &path.index(index)), passed)
-                });
-                Check::AnyPattern(compiled.collect())
-            }
-            CheckFields { deny: Some(deny), .. } => {
-                Check::Deny(self.conditions(deny.conditions.as_ref(), &path.key("conditions")))
-            }
-            CheckFields { foreach, .. } => {
-                let loops = foreach
-                    .iter()
-                    .enumerate()
-                    .map(|(index, source)| self.element_check(source, rule, &path.index(index)));
-                Check::ForEach(loops.collect::<Vec<_>>().into_iter().collect::<Option<_>>()?)
-            }
-        })
+    Enforcement {
+        actions: actions(source.failure_action.unwrap_or(spec.validation_failure_action())),
+        overrides,
     }
+}
 
-    fn element_check(&mut self, source: &ForEachValidation, rule: &str, path: &Path) -> Option<ForEach<ElementCheck>> {
-        let ForEachValidation {
-            list,
-            context,
-            preconditions,
-            pattern,
-            any_pattern,
-            deny,
-            foreach,
-            element_scope,
-        } = source;
-        let written = CheckFields {
-            pattern: pattern.as_ref(),
-            any_pattern: any_pattern.as_ref(),
-            deny: deny.as_ref(),
-            foreach,
+pub(super) fn compile_overrides(
+    compiler: &mut Compiler<'_>,
+    source: &[FailureActionOverride],
+    path: &Path,
+) -> Vec<(Matcher, Actions)> {
+    if !source.is_empty() && !compiler.policy_namespace.is_empty() {
+        compiler
+            .problems
+            .error(path, "overrides are supported only in a ClusterPolicy");
+    }
+    let compiled = source.iter().enumerate().filter_map(|(index, entry)| {
+        let path = path.index(index);
+        let Some(action) = entry.action else {
+            compiler.problems.error(&path.key("action"), "this field is required");
+            return None;
         };
-        let source = Loop {
-            list,
-            context,
-            preconditions: preconditions.as_ref(),
+        let opposed = source
+            .iter()
+            .take(index)
+            .filter(|other| other.action != entry.action)
+            .flat_map(|other| &other.namespaces);
+        let overlaps = |other: &&Str| {
+            entry
+                .namespaces
+                .iter()
+                .any(|own| Wildcard::test(own, other) || Wildcard::test(other, own))
         };
-        self.for_each(&source, path, |this| {
-            Some(ElementCheck {
-                check: this.check(&written, rule, path)?,
-                on_element: *element_scope,
-            })
-        })
-    }
-
-    /// A rule's own action and overrides, or else the older ones of its policy.
-    pub(super) fn enforcement(&mut self, source: &api::Validation, spec: &api::Spec, path: &Path) -> Enforcement {
-        let mut overrides = self.overrides(&source.failure_action_overrides, &path.key("failureActionOverrides"));
-        if source.failure_action.is_none() {
-            let path = Path::root().key("spec").key("validationFailureActionOverrides");
-            // The policy reports the faults of these once, and not for each rule.
-            let mut ignored = pintle_api::Problems::default();
-            overrides.extend(
-                Compiler::new(&mut ignored, self.policy_namespace, false)
-                    .overrides(&spec.validation_failure_action_overrides, &path),
+        if let Some(other) = opposed.into_iter().find(overlaps) {
+            compiler.problems.error(
+                &path.key("namespaces"),
+                format_args!("conflicting namespaces: an earlier override gives {other:?} the other action"),
             );
         }
-        Enforcement {
-            actions: actions(source.failure_action.unwrap_or(spec.validation_failure_action())),
-            overrides,
-        }
-    }
-
-    pub(super) fn overrides(&mut self, source: &[FailureActionOverride], path: &Path) -> Vec<(Matcher, Actions)> {
-        if !source.is_empty() && !self.policy_namespace.is_empty() {
-            self.problems
-                .error(path, "overrides are supported only in a ClusterPolicy");
-        }
-        let compiled = source.iter().enumerate().filter_map(|(index, entry)| {
-            let path = path.index(index);
-            let Some(action) = entry.action else {
-                self.problems.error(&path.key("action"), "this field is required");
-                return None;
-            };
-            let opposed = source
-                .iter()
-                .take(index)
-                .filter(|other| other.action != entry.action)
-                .flat_map(|other| &other.namespaces);
-            let overlaps = |other: &&Str| {
-                entry
-                    .namespaces
-                    .iter()
-                    .any(|own| Wildcard::test(own, other) || Wildcard::test(other, own))
-            };
-            if let Some(other) = opposed.into_iter().find(overlaps) {
-                self.problems.error(
-                    &path.key("namespaces"),
-                    format_args!("conflicting namespaces: an earlier override gives {other:?} the other action"),
-                );
-            }
-            let names = (!entry.namespaces.is_empty())
-                .then(|| Matcher::Namespaces(entry.namespaces.iter().cloned().map(Wildcard::new).collect()));
-            let clauses: Vec<_> = names
-                .into_iter()
-                .chain(self.namespace_selector(entry.namespace_selector.as_ref(), &path))
-                .collect();
-            (!clauses.is_empty()).then(|| (Matcher::All(clauses), actions(action)))
-        });
-        compiled.collect()
-    }
+        let names = (!entry.namespaces.is_empty())
+            .then(|| Matcher::Namespaces(entry.namespaces.iter().cloned().map(Wildcard::new).collect()));
+        let clauses: Vec<_> = names
+            .into_iter()
+            .chain(matching::compile_namespace_selector(
+                compiler,
+                entry.namespace_selector.as_ref(),
+                &path,
+            ))
+            .collect();
+        (!clauses.is_empty()).then(|| (Matcher::All(clauses), actions(action)))
+    });
+    compiled.collect()
 }
 
 impl CheckFields<'_> {

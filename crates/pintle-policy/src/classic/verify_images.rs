@@ -3,10 +3,11 @@
 use pintle_api::classic::{self as api, Attestor, AttestorSet, FailureAction, ImageVerification};
 use pintle_value::{Path, Str, Value, Wildcard, json};
 
-use super::attestors::{AttestorDefaults, Quorum};
+use super::attestors::{self, AttestorDefaults, Quorum};
 use super::compiler::Compiler;
-use super::condition::Conditions;
-use super::template::{Prepared, Template};
+use super::condition::{self, Conditions};
+use super::template::{self, Prepared, Template};
+use super::validate;
 use crate::signing::Access;
 use crate::{Enforcement, Reads};
 
@@ -122,116 +123,120 @@ fn without_deprecated_fields(mut source: ImageVerification) -> ImageVerification
     source
 }
 
-impl Compiler<'_> {
-    pub(super) fn image_checks(
-        &mut self,
-        rule: &api::Rule,
-        spec: &api::Spec,
-        path: &Path,
-    ) -> (Enforcement, Box<[ImageCheck]>) {
-        self.reads |= Reads::OUTSIDE | Reads::OPERATION | Reads::OLD_OBJECT;
-        self.define("image");
-        let sources = &rule.verify_images;
-        let failure_action = sources.iter().find_map(|source| source.failure_action);
-        let projects = rule
-            .image_extractors
-            .values()
-            .flatten()
-            .any(|extractor| !extractor.jmes_path.is_empty());
-        let enforcement = self.enforcement(
-            &api::Validation {
-                failure_action,
-                ..Default::default()
-            },
-            spec,
-            path,
-        );
-        let checks = sources.iter().enumerate().map(|(index, source)| {
-            let source = without_deprecated_fields(source.clone());
-            let path = path.index(index);
-            let action = source.failure_action.unwrap_or(spec.validation_failure_action());
-            if action == FailureAction::Audit && source.mutate_digest() {
-                let message = "mutateDigest must be set to false for ‘Audit’ failure action";
-                self.problems.error(&path.key("mutateDigest"), message);
+pub(super) fn compile(
+    compiler: &mut Compiler<'_>,
+    rule: &api::Rule,
+    spec: &api::Spec,
+    path: &Path,
+) -> (Enforcement, Box<[ImageCheck]>) {
+    compiler.reads |= Reads::OUTSIDE | Reads::OPERATION | Reads::OLD_OBJECT;
+    compiler.define("image");
+    let sources = &rule.verify_images;
+    let failure_action = sources.iter().find_map(|source| source.failure_action);
+    let projects = rule
+        .image_extractors
+        .values()
+        .flatten()
+        .any(|extractor| !extractor.jmes_path.is_empty());
+    let enforcement = validate::compile_enforcement(
+        compiler,
+        &api::Validation {
+            failure_action,
+            ..Default::default()
+        },
+        spec,
+        path,
+    );
+    let checks = sources.iter().enumerate().map(|(index, source)| {
+        let source = without_deprecated_fields(source.clone());
+        let path = path.index(index);
+        let action = source.failure_action.unwrap_or(spec.validation_failure_action());
+        if action == FailureAction::Audit && source.mutate_digest() {
+            let message = "mutateDigest must be set to false for ‘Audit’ failure action";
+            compiler.problems.error(&path.key("mutateDigest"), message);
+        }
+        if source.failure_action.is_some_and(|own| Some(own) != failure_action) {
+            let message = "this has no effect: a rule's first failureAction holds for all its entries";
+            compiler.problems.warning(&path.key("failureAction"), message);
+        }
+        if projects && source.mutate_digest() {
+            let message = "jmespath may not be used in an image extractor when mutating digests with verify images";
+            compiler.problems.error(&path.key("mutateDigest"), message);
+        }
+        for (index, attestation) in source.attestations.iter().enumerate() {
+            let written = &attestation.predicate_type;
+            if !written.is_empty() {
+                let message = format!(
+                    "predicateType has been deprecated use 'type: {written}' instead of 'predicateType: {written}'"
+                );
+                compiler
+                    .problems
+                    .deprecation(&path.key("attestations").index(index).key("predicateType"), message);
             }
-            if source.failure_action.is_some_and(|own| Some(own) != failure_action) {
-                let message = "this has no effect: a rule's first failureAction holds for all its entries";
-                self.problems.warning(&path.key("failureAction"), message);
-            }
-            if projects && source.mutate_digest() {
-                let message = "jmespath may not be used in an image extractor when mutating digests with verify images";
-                self.problems.error(&path.key("mutateDigest"), message);
-            }
-            for (index, attestation) in source.attestations.iter().enumerate() {
-                let written = &attestation.predicate_type;
-                if !written.is_empty() {
-                    let message = format!(
-                        "predicateType has been deprecated use 'type: {written}' instead of 'predicateType: {written}'"
-                    );
-                    self.problems
-                        .deprecation(&path.key("attestations").index(index).key("predicateType"), message);
-                }
-            }
-            self.image_check(&source, &path)
-        });
-        (enforcement, checks.collect())
-    }
+        }
+        compile_check(compiler, &source, &path)
+    });
+    (enforcement, checks.collect())
+}
 
-    fn image_check(&mut self, source: &ImageVerification, path: &Path) -> ImageCheck {
-        if source.image_references.is_empty() {
-            self.problems.error(path, "An image reference is required");
-        } else if source.image_references.iter().any(|pattern| pattern.contains("{{")) {
-            self.problems.error(
-                &path.key("imageReferences"),
-                "variables are not allowed in image references",
-            );
+fn compile_check(compiler: &mut Compiler<'_>, source: &ImageVerification, path: &Path) -> ImageCheck {
+    if source.image_references.is_empty() {
+        compiler.problems.error(path, "An image reference is required");
+    } else if source.image_references.iter().any(|pattern| pattern.contains("{{")) {
+        compiler.problems.error(
+            &path.key("imageReferences"),
+            "variables are not allowed in image references",
+        );
+    }
+    attestors::check(compiler, &source.attestors, source.r#type, path);
+    // Conditions read the fields of a predicate as variables, and those can be anything.
+    let allowed_unknown_variables = std::mem::replace(&mut compiler.allows_unknown_variables, true);
+    let predicates = source.attestations.iter().enumerate().map(|(index, attestation)| {
+        let path = path.key("attestations").index(index);
+        if attestation_type(attestation).is_empty() {
+            compiler.problems.error(&path.key("type"), "this field is required");
         }
-        self.check_attestors(&source.attestors, source.r#type, path);
-        // Conditions read the fields of a predicate as variables, and those can be anything.
-        let allowed_unknown_variables = std::mem::replace(&mut self.allows_unknown_variables, true);
-        let predicates = source.attestations.iter().enumerate().map(|(index, attestation)| {
-            let path = path.key("attestations").index(index);
-            if attestation_type(attestation).is_empty() {
-                self.problems.error(&path.key("type"), "this field is required");
-            }
-            self.check_attestors(&attestation.attestors, source.r#type, &path);
-            let blocks = attestation.conditions.iter().enumerate();
-            let blocks =
-                blocks.map(|(index, block)| self.conditions(Some(block), &path.key("conditions").index(index)));
-            (attestation.name.clone(), blocks.collect())
-        });
-        let predicates = predicates.collect();
-        let denial = source.validate.as_ref().and_then(|validate| {
-            let path = path.key("validate");
-            let conditions = validate.deny.as_ref()?.conditions.as_ref();
-            let conditions = self.conditions(conditions, &path.key("deny").key("conditions"));
-            Some((conditions, self.template(&validate.message, &path.key("message"))))
-        });
-        self.allows_unknown_variables = allowed_unknown_variables;
-        let mut required_signatures = ImageVerification {
-            validate: None,
-            image_references: Vec::new(),
-            ..source.clone()
-        };
-        required_signatures
-            .attestations
-            .iter_mut()
-            .for_each(|attestation| attestation.conditions.clear());
-        let patterns = |written: &[Str]| written.iter().cloned().map(Wildcard::new).collect();
-        ImageCheck {
-            images: patterns(&source.image_references),
-            skipped: patterns(&source.skip_image_references),
-            mutate_digest: source.mutate_digest(),
-            verify_digest: source.verify_digest(),
-            required: source.required(),
-            use_cache: source.use_cache(),
-            required_signatures: self.prepared(
-                &json::to_value(&required_signatures).unwrap_or_default(),
-                path,
-                RequiredSignatures::read,
-            ),
-            predicates,
-            denial,
-        }
+        attestors::check(compiler, &attestation.attestors, source.r#type, &path);
+        let blocks = attestation.conditions.iter().enumerate();
+        let blocks = blocks
+            .map(|(index, block)| condition::compile(compiler, Some(block), &path.key("conditions").index(index)));
+        (attestation.name.clone(), blocks.collect())
+    });
+    let predicates = predicates.collect();
+    let denial = source.validate.as_ref().and_then(|validate| {
+        let path = path.key("validate");
+        let conditions = validate.deny.as_ref()?.conditions.as_ref();
+        let conditions = condition::compile(compiler, conditions, &path.key("deny").key("conditions"));
+        Some((
+            conditions,
+            template::compile(compiler, &validate.message, &path.key("message")),
+        ))
+    });
+    compiler.allows_unknown_variables = allowed_unknown_variables;
+    let mut required_signatures = ImageVerification {
+        validate: None,
+        image_references: Vec::new(),
+        ..source.clone()
+    };
+    required_signatures
+        .attestations
+        .iter_mut()
+        .for_each(|attestation| attestation.conditions.clear());
+    let patterns = |written: &[Str]| written.iter().cloned().map(Wildcard::new).collect();
+    ImageCheck {
+        images: patterns(&source.image_references),
+        skipped: patterns(&source.skip_image_references),
+        mutate_digest: source.mutate_digest(),
+        verify_digest: source.verify_digest(),
+        required: source.required(),
+        use_cache: source.use_cache(),
+        required_signatures: template::prepare(
+            compiler,
+            &json::to_value(&required_signatures).unwrap_or_default(),
+            path,
+            RequiredSignatures::read,
+        ),
+        predicates,
+        denial,
     }
 }

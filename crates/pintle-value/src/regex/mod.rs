@@ -4,6 +4,7 @@ mod alphabet;
 mod search;
 mod translate;
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
@@ -162,6 +163,55 @@ impl Regex {
     /// How many groups it captures, apart from the whole match.
     pub fn group_count(&self) -> usize {
         self.0.automaton.captures_len().saturating_sub(1)
+    }
+
+    pub fn search<'t>(&self, text: &'t str) -> Search<'_, 't> {
+        let spelt = self
+            .0
+            .alphabet
+            .as_ref()
+            .map_or(text.into(), |alphabet| alphabet.spell(text));
+        Search {
+            regex: self,
+            text,
+            spelt,
+        }
+    }
+
+    /// Whether the expression matches anywhere in `text`.
+    pub fn is_match(&self, text: &str) -> bool {
+        self.0.automaton.is_match(&*self.search(text).spelt)
+    }
+
+    /// Replaces every match by `template`, in which `$1`, `${1}` and `${name}` stand for groups and `$$` for `$`.
+    ///
+    /// The result can be as long as the text times the template: see [`Self::replacement_bound`].
+    pub fn replace_all<'t>(&self, text: &'t str, template: &str) -> Cow<'t, str> {
+        if !template.contains('$') {
+            return self.replace_all_literal(text, template);
+        }
+        let search = self.search(text);
+        let template = translate::template(template);
+        let matches = search.groups().map(|groups| (groups.range(), groups.captures));
+        search.replace(matches, |captures, out| {
+            captures.interpolate_string_into(text, &template, out)
+        })
+    }
+
+    pub fn replace_all_literal<'t>(&self, text: &'t str, replacement: &str) -> Cow<'t, str> {
+        let search = self.search(text);
+        let matches = self
+            .0
+            .automaton
+            .find_iter(&*search.spelt)
+            .map(|found| (found.range(), replacement));
+        search.replace(matches, |replacement, out| out.push_str(replacement))
+    }
+
+    /// A length in bytes that neither kind of replacement exceeds. Costs one search of `text`.
+    pub fn replacement_bound(&self, text: &str, template: &str) -> usize {
+        let literal = self.search(text).matches().count().saturating_mul(template.len());
+        literal.saturating_add(text.len().saturating_mul(1 + template.matches('$').count()))
     }
 }
 

@@ -4,20 +4,20 @@ use std::borrow::Cow;
 
 use regex_automata::util::captures::Captures;
 
-use super::{Regex, translate};
+use super::Regex;
 
 /// A text that is ready to be searched.
 pub struct Search<'r, 't> {
-    regex: &'r Regex,
-    text: &'t str,
+    pub(super) regex: &'r Regex,
+    pub(super) text: &'t str,
     /// The text in the regex's own alphabet, with the same offsets.
-    spelt: Cow<'t, str>,
+    pub(super) spelt: Cow<'t, str>,
 }
 
 /// One match, with its groups.
 pub struct Groups<'t> {
     text: &'t str,
-    captures: Captures,
+    pub(super) captures: Captures,
 }
 
 impl<'t> Groups<'t> {
@@ -53,7 +53,7 @@ impl<'t> Search<'_, 't> {
     }
 
     /// `matches` gives the offsets of each, and what `write` needs to replace it.
-    fn replace<T>(
+    pub(super) fn replace<T>(
         &self,
         matches: impl Iterator<Item = (std::ops::Range<usize>, T)>,
         write: impl Fn(T, &mut String),
@@ -71,56 +71,5 @@ impl<'t> Search<'_, 't> {
         }
         replaced.push_str(self.text.get(copied..).unwrap_or_default());
         replaced.into()
-    }
-}
-
-impl Regex {
-    pub fn search<'t>(&self, text: &'t str) -> Search<'_, 't> {
-        let spelt = self
-            .0
-            .alphabet
-            .as_ref()
-            .map_or(text.into(), |alphabet| alphabet.spell(text));
-        Search {
-            regex: self,
-            text,
-            spelt,
-        }
-    }
-
-    /// Whether the expression matches anywhere in `text`.
-    pub fn is_match(&self, text: &str) -> bool {
-        self.0.automaton.is_match(&*self.search(text).spelt)
-    }
-
-    /// Replaces every match by `template`, in which `$1`, `${1}` and `${name}` stand for groups and `$$` for `$`.
-    ///
-    /// The result can be as long as the text times the template: see [`Self::replacement_bound`].
-    pub fn replace_all<'t>(&self, text: &'t str, template: &str) -> Cow<'t, str> {
-        if !template.contains('$') {
-            return self.replace_all_literal(text, template);
-        }
-        let search = self.search(text);
-        let template = translate::template(template);
-        let matches = search.groups().map(|groups| (groups.range(), groups.captures));
-        search.replace(matches, |captures, out| {
-            captures.interpolate_string_into(text, &template, out)
-        })
-    }
-
-    pub fn replace_all_literal<'t>(&self, text: &'t str, replacement: &str) -> Cow<'t, str> {
-        let search = self.search(text);
-        let matches = self
-            .0
-            .automaton
-            .find_iter(&*search.spelt)
-            .map(|found| (found.range(), replacement));
-        search.replace(matches, |replacement, out| out.push_str(replacement))
-    }
-
-    /// A length in bytes that neither kind of replacement exceeds. Costs one search of `text`.
-    pub fn replacement_bound(&self, text: &str, template: &str) -> usize {
-        let literal = self.search(text).matches().count().saturating_mul(template.len());
-        literal.saturating_add(text.len().saturating_mul(1 + template.matches('$').count()))
     }
 }

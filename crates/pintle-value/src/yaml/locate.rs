@@ -38,72 +38,68 @@ impl Location {
     }
 }
 
-impl Document {
-    /// Where the value at a path is written. A value that came through an alias is found at its anchor.
-    /// The first call costs two parses of the document, and keeps its outline.
-    pub fn locate(&self, path: &Path) -> Location {
-        self.find(path).map(|(location, _)| location).unwrap_or_default()
-    }
+/// See [`Document::locate`].
+pub(super) fn value(document: &Document, path: &Path) -> Location {
+    find(document, path).map(|(location, _)| location).unwrap_or_default()
+}
 
-    /// Where these bytes of the string at a path are written, allowing for quotes, escapes, folding and indentation.
-    /// Falls back to [`Location::span`] when there is no such string.
-    pub fn locate_within(&self, path: &Path, within: Range<usize>) -> Range<usize> {
-        let Some((location, node)) = self.find(path) else {
-            return 0..0;
-        };
-        let (Content::Scalar { text, kind }, true) = (&node.content, location.exact) else {
-            return location.span(self);
-        };
-        let source = self.text.get(node.span.clone()).unwrap_or_default();
-        let mut written = written_characters(text, source, *kind).filter(|(offset, _)| *offset >= within.start);
-        let end_of_text = source.trim_end().len();
-        let first = written.next().map_or(end_of_text..end_of_text, |(_, span)| span);
-        let last = written
-            .take_while(|(offset, _)| *offset < within.end)
-            .last()
-            .map_or(first.end, |(_, span)| span.end);
-        node.span.start + first.start..node.span.start + last
-    }
+/// See [`Document::locate_within`].
+pub(super) fn within_string(document: &Document, path: &Path, within: Range<usize>) -> Range<usize> {
+    let Some((location, node)) = find(document, path) else {
+        return 0..0;
+    };
+    let (Content::Scalar { text, kind }, true) = (&node.content, location.exact) else {
+        return location.span(document);
+    };
+    let source = document.text.get(node.span.clone()).unwrap_or_default();
+    let mut written = written_characters(text, source, *kind).filter(|(offset, _)| *offset >= within.start);
+    let end_of_text = source.trim_end().len();
+    let first = written.next().map_or(end_of_text..end_of_text, |(_, span)| span);
+    let last = written
+        .take_while(|(offset, _)| *offset < within.end)
+        .last()
+        .map_or(first.end, |(_, span)| span.end);
+    node.span.start + first.start..node.span.start + last
+}
 
-    fn find(&self, path: &Path) -> Option<(Location, Arc<Node>)> {
-        let root = self.outline.0.get_or_init(|| {
-            // Loading enforces the limits, on which the walk relies.
-            load(&self.text, 0).ok()?;
-            Tree {
-                events: Events::new(&self.text),
-                anchors: HashMap::default(),
-            }
-            .next_node()
-        });
-        let mut key = None;
-        let mut node = root.clone()?;
-        let mut exact = true;
-        for step in path.steps() {
-            let Some(child) = node.child(step) else {
-                exact = false;
-                break;
-            };
-            (key, node) = child;
+fn find(document: &Document, path: &Path) -> Option<(Location, Arc<Node>)> {
+    let root = document.outline.0.get_or_init(|| {
+        // Loading enforces the limits, on which the walk relies.
+        load(&document.text, 0).ok()?;
+        Tree {
+            events: Events::new(&document.text),
+            anchors: HashMap::default(),
         }
-        let source = self.text.get(node.span.start..)?;
-        let length = match node.content {
-            Content::Scalar { .. } => source.get(..node.span.len())?.trim_end().len(),
-            // A whole document may stand on one line.
-            _ => source
-                .get(..source.floor_char_boundary(BLOCK_BYTES))?
-                .lines()
-                .next()
-                .map_or(0, |line| line.trim_end().len()),
+        .next_node()
+    });
+    let mut key = None;
+    let mut node = root.clone()?;
+    let mut exact = true;
+    for step in path.steps() {
+        let Some(child) = node.child(step) else {
+            exact = false;
+            break;
         };
-        Some((
-            Location {
-                key,
-                value: node.span.start..node.span.start + length,
-                exact,
-            },
-            node,
-        ))
+        (key, node) = child;
     }
+    let source = document.text.get(node.span.start..)?;
+    let length = match node.content {
+        Content::Scalar { .. } => source.get(..node.span.len())?.trim_end().len(),
+        // A whole document may stand on one line.
+        _ => source
+            .get(..source.floor_char_boundary(BLOCK_BYTES))?
+            .lines()
+            .next()
+            .map_or(0, |line| line.trim_end().len()),
+    };
+    Some((
+        Location {
+            key,
+            value: node.span.start..node.span.start + length,
+            exact,
+        },
+        node,
+    ))
 }
 
 /// The nodes of a document, once a place in it has been asked for.

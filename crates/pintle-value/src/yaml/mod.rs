@@ -22,7 +22,7 @@ pub use error::{Error, ErrorKind};
 pub use locate::Location;
 pub use split::{Documents, documents};
 
-use crate::{Value, json};
+use crate::{Path, Value, json};
 
 /// The most bytes in one document. A stream may hold any number of documents.
 pub const MAX_DOCUMENT_BYTES: usize = 256 << 20;
@@ -139,6 +139,18 @@ impl Document {
             position: self.position(span.start),
             span,
         }
+    }
+
+    /// Where the value at a path is written. A value that came through an alias is found at its anchor.
+    /// The first call costs two parses of the document, and keeps its outline.
+    pub fn locate(&self, path: &Path) -> Location {
+        locate::value(self, path)
+    }
+
+    /// Where these bytes of the string at a path are written, allowing for quotes, escapes, folding and indentation.
+    /// Falls back to [`Location::span`] when there is no such string.
+    pub fn locate_within(&self, path: &Path, within: Range<usize>) -> Range<usize> {
+        locate::within_string(self, path, within)
     }
 }
 

@@ -8,8 +8,8 @@ use pintle_value::Value;
 use super::violations::Violations;
 use crate::classic::error::Error;
 use crate::classic::operator;
-use crate::classic::scope::Scope;
 use crate::classic::scope::render;
+use crate::classic::scope::{Scope, inputs};
 
 pub(super) fn list(
     condition: &Condition,
@@ -17,8 +17,8 @@ pub(super) fn list(
     location: &str,
     found: &mut Violations,
 ) -> Result<(), Error> {
-    let key = scope.document(&condition.key)?;
-    let value = scope.document(&condition.value)?;
+    let key = render::document(scope, &condition.key)?;
+    let value = render::document(scope, &condition.value)?;
     scope.run.spend(operator::cost(&key, condition.operator, &value))?;
     let holds = |key: &Value, value: &Value| operator::holds(key, condition.operator, value);
     let describe = |document, result| describe(document, result, condition.operator, scope);
@@ -43,7 +43,7 @@ pub(super) fn list(
         }
         // A count may move towards the one that is wanted.
         (Operator::NotEquals, Value::Int(_) | Value::Float(_))
-            if scope.inputs_of_document(&condition.key)?.is_computed =>
+            if inputs::of_document(scope, &condition.key)?.is_computed =>
         {
             let is_above = operator::holds(&key, Operator::Order(Relation::Greater), &value);
             let relation = if is_above { Relation::Greater } else { Relation::Less };
@@ -60,7 +60,7 @@ pub(super) fn list(
 
 /// What one side of a condition adds to the identity of its violation. A plain field adds nothing.
 fn describe(document: &Document, result: &Value, operator: Operator, scope: Scope<'_>) -> Result<String, Error> {
-    let inputs = scope.inputs_of_document(document)?;
+    let inputs = inputs::of_document(scope, document)?;
     if !inputs.is_computed {
         return Ok(String::new());
     }

@@ -25,7 +25,7 @@ use pintle_value::{Object, Value};
 use self::violations::{Violations, entry_name};
 use super::error::Error;
 use super::run::Run;
-use super::scope::Scope;
+use super::scope::{self, Scope, render};
 use super::{standards, validate};
 use crate::context::Context;
 use crate::exemption::Exemption;
@@ -93,7 +93,7 @@ fn would_refuse_creation(program: &Program, cx: Context<'_>) -> bool {
 fn list(program: &Program, rule: &Validation, cx: Context<'_>) -> Result<Violations, Error> {
     let run = Run::new(program, cx);
     let mut found = Violations::default();
-    run.scope().enter(&program.gate, |scope| {
+    scope::conditions::enter(run.scope(), &program.gate, |scope| {
         let exemption = &super::exemption(scope)?;
         if exemption.0.iter().any(|exception| !exception.partial) {
             return Ok(());
@@ -156,7 +156,7 @@ impl Lister<'_> {
     ) -> Result<(), Error> {
         let prepared = patterns
             .into_iter()
-            .map(|it| self.scope.prepare(it, |source| Ok(Pattern::new(source))));
+            .map(|it| render::prepare(self.scope, it, |source| Ok(Pattern::new(source))));
         let prepared = prepared.collect::<Result<Vec<_>, _>>()?;
         if prepared
             .iter()
@@ -170,7 +170,7 @@ impl Lister<'_> {
     }
 
     fn deny(self, conditions: &Conditions, found: &mut Violations) -> Result<(), Error> {
-        if !self.scope.decide(conditions)?.holds {
+        if !scope::conditions::decide(self.scope, conditions)?.holds {
             return Ok(());
         }
         found.add(self.location.to_owned());
@@ -184,13 +184,13 @@ impl Lister<'_> {
 
     fn elements(self, index: usize, each: &ForEach<ElementCheck>, found: &mut Violations) -> Result<(), Error> {
         let location = format!("{}/{index}", self.location);
-        let elements = match self.scope.elements_to_check(each) {
+        let elements = match scope::conditions::elements_to_check(self.scope, each) {
             Ok(elements) => elements,
             Err(error) => return found.add_error(&location, error),
         };
         for (index, element) in elements.iter().enumerate() {
             let location = &format!("{location}[{}]", entry_name(element));
-            let listed = self.scope.visit(each, (index, element), |scope| {
+            let listed = scope::conditions::visit(self.scope, each, (index, element), |scope| {
                 let subject = validate::subject_of(&each.body, element, self.subject)?;
                 Lister {
                     scope,

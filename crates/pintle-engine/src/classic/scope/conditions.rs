@@ -6,8 +6,8 @@ use pintle_policy::classic::template::Template;
 use pintle_value::{Array, Value};
 use smallvec::SmallVec;
 
-use super::Scope;
-use super::inputs::Inputs;
+use super::inputs::{self, Inputs};
+use super::{Scope, render, trace};
 use crate::classic::error::Error;
 use crate::classic::operator;
 
@@ -33,121 +33,115 @@ impl<T> Gated<'_, T> {
     }
 }
 
-impl Scope<'_> {
-    pub(in crate::classic) fn test(self, condition: &Condition) -> Result<bool, Error> {
-        self.trace_condition(condition, || {
-            let key = self
-                .document(&condition.key)
-                .map_err(Error::during("failed to substitute variables in condition key"))?;
-            let value = self
-                .document(&condition.value)
-                .map_err(Error::during("failed to substitute variables in condition value"))?;
-            self.run.spend(operator::cost(&key, condition.operator, &value))?;
-            let holds = operator::holds(&key, condition.operator, &value);
-            Ok((key, holds, value))
-        })
-    }
+pub(in crate::classic) fn test(scope: Scope<'_>, condition: &Condition) -> Result<bool, Error> {
+    trace::condition(scope, condition, || {
+        let key = render::document(scope, &condition.key)
+            .map_err(Error::during("failed to substitute variables in condition key"))?;
+        let value = render::document(scope, &condition.value)
+            .map_err(Error::during("failed to substitute variables in condition value"))?;
+        scope.run.spend(operator::cost(&key, condition.operator, &value))?;
+        let holds = operator::holds(&key, condition.operator, &value);
+        Ok((key, holds, value))
+    })
+}
 
-    /// Stops at the first condition of `any` that holds, and at the first of `all` that does not.
-    pub(in crate::classic) fn decide(self, conditions: &Conditions) -> Result<Decision<'_>, Error> {
-        self.trace_decision(conditions, || self.evaluate_conditions(conditions))
-    }
+/// Stops at the first condition of `any` that holds, and at the first of `all` that does not.
+pub(in crate::classic) fn decide<'c>(scope: Scope<'_>, conditions: &'c Conditions) -> Result<Decision<'c>, Error> {
+    trace::decision(scope, conditions, || evaluate(scope, conditions))
+}
 
-    fn evaluate_conditions(self, conditions: &Conditions) -> Result<Decision<'_>, Error> {
-        let mut met = SmallVec::new();
-        let mut unmet = SmallVec::new();
-        let mut some_gives = |list, wanted| -> Result<bool, Error> {
-            for condition in <&[Condition]>::into_iter(list) {
-                let holds = self.test(condition)?;
-                if !condition.message.is_empty() {
-                    let messages = if holds { &mut met } else { &mut unmet };
-                    messages.push(&condition.message);
-                }
-                if holds == wanted {
-                    return Ok(true);
-                }
+fn evaluate<'c>(scope: Scope<'_>, conditions: &'c Conditions) -> Result<Decision<'c>, Error> {
+    let mut met = SmallVec::new();
+    let mut unmet = SmallVec::new();
+    let mut some_gives = |list, wanted| -> Result<bool, Error> {
+        for condition in <&[Condition]>::into_iter(list) {
+            let holds = test(scope, condition)?;
+            if !condition.message.is_empty() {
+                let messages = if holds { &mut met } else { &mut unmet };
+                messages.push(&condition.message);
             }
-            Ok(false)
-        };
-        let any_holds = some_gives(&conditions.any, true)? || !conditions.needs_any;
-        let all_hold = !some_gives(&conditions.all, false)?;
-        let holds = any_holds && all_hold;
-        Ok(Decision {
-            holds,
-            reasons: if holds { met } else { unmet },
-        })
-    }
-
-    /// Joins a message and a decision's reasons. A part whose variables cannot be resolved is left out.
-    pub(in crate::classic) fn explain(self, opening: &str, decision: &Decision<'_>) -> String {
-        let reasons = decision.reasons.iter().filter_map(|reason| self.text(reason).ok());
-        reasons.fold(opening.to_owned(), |joined, reason| {
-            if joined.is_empty() {
-                reason.into()
-            } else {
-                format!("{joined}; {reason}")
+            if holds == wanted {
+                return Ok(true);
             }
-        })
-    }
-
-    /// Defines a gate's variables, and runs the body with them if its preconditions hold.
-    pub(in crate::classic) fn enter<T>(
-        self,
-        gate: &Gate,
-        body: impl FnOnce(Scope<'_>) -> Result<T, Error>,
-    ) -> Result<Gated<'_, T>, Error> {
-        self.with_context(&gate.context, |scope| {
-            let decision = scope
-                .decide(&gate.preconditions)
-                .map_err(Error::during("failed to evaluate preconditions"))?;
-            Ok(if decision.holds {
-                Gated::Ran(body(scope)?)
-            } else {
-                Gated::Skipped(decision)
-            })
-        })
-    }
-
-    /// The elements of a loop. A value that is not a list is its only element.
-    pub(in crate::classic) fn elements<T>(self, each: &ForEach<T>) -> Result<Array, Error> {
-        self.trace_list(each, || {
-            Ok(
-                match self
-                    .query(&each.list)
-                    .map_err(Error::during("failed to evaluate list"))?
-                {
-                    Value::Array(items) => self.run.spend(items.len()).map(|()| items)?,
-                    Value::Null => Array::new(),
-                    single => vec![single].into(),
-                },
-            )
-        })
-    }
-
-    /// As [`Scope::elements`], for a check. A list that the request or an element lacks is empty. One that is missing
-    /// from what was looked up is an error, or removing a deny list would admit everything.
-    pub(in crate::classic) fn elements_to_check<T>(self, each: &ForEach<T>) -> Result<Array, Error> {
-        self.elements(each).or_else(|error| {
-            let is_in_request = |inputs: Inputs| !inputs.has_look_up && !inputs.has_unknown_name;
-            if error.is_absent_field() && self.inputs_of_query(&each.list).is_ok_and(is_in_request) {
-                return Ok(Array::new());
-            }
-            Err(error)
-        })
-    }
-
-    /// Runs a loop's body for one element, unless that is null or fails the loop's preconditions.
-    pub(in crate::classic) fn visit<T, R>(
-        self,
-        each: &ForEach<T>,
-        (index, element): (usize, &Value),
-        body: impl FnOnce(Scope<'_>) -> Result<R, Error>,
-    ) -> Result<Option<R>, Error> {
-        if element.is_null() {
-            return Ok(None);
         }
-        self.trace_element(each, (index, element), || {
-            self.with_element(element, index, |scope| Ok(scope.enter(&each.gate, body)?.result()))
+        Ok(false)
+    };
+    let any_holds = some_gives(&conditions.any, true)? || !conditions.needs_any;
+    let all_hold = !some_gives(&conditions.all, false)?;
+    let holds = any_holds && all_hold;
+    Ok(Decision {
+        holds,
+        reasons: if holds { met } else { unmet },
+    })
+}
+
+/// Joins a message and a decision's reasons. A part whose variables cannot be resolved is left out.
+pub(in crate::classic) fn explain(scope: Scope<'_>, opening: &str, decision: &Decision<'_>) -> String {
+    let reasons = decision
+        .reasons
+        .iter()
+        .filter_map(|reason| render::text(scope, reason).ok());
+    reasons.fold(opening.to_owned(), |joined, reason| {
+        if joined.is_empty() {
+            reason.into()
+        } else {
+            format!("{joined}; {reason}")
+        }
+    })
+}
+
+/// Defines a gate's variables, and runs the body with them if its preconditions hold.
+pub(in crate::classic) fn enter<'g, T>(
+    scope: Scope<'_>,
+    gate: &'g Gate,
+    body: impl FnOnce(Scope<'_>) -> Result<T, Error>,
+) -> Result<Gated<'g, T>, Error> {
+    scope.with_context(&gate.context, |scope| {
+        let decision = decide(scope, &gate.preconditions).map_err(Error::during("failed to evaluate preconditions"))?;
+        Ok(if decision.holds {
+            Gated::Ran(body(scope)?)
+        } else {
+            Gated::Skipped(decision)
         })
+    })
+}
+
+/// The elements of a loop. A value that is not a list is its only element.
+pub(in crate::classic) fn elements<T>(scope: Scope<'_>, each: &ForEach<T>) -> Result<Array, Error> {
+    trace::list(scope, each, || {
+        Ok(
+            match render::evaluate(scope, &each.list).map_err(Error::during("failed to evaluate list"))? {
+                Value::Array(items) => scope.run.spend(items.len()).map(|()| items)?,
+                Value::Null => Array::new(),
+                single => vec![single].into(),
+            },
+        )
+    })
+}
+
+/// As [`elements`], for a check. A list that the request or an element lacks is empty. One that is missing
+/// from what was looked up is an error, or removing a deny list would admit everything.
+pub(in crate::classic) fn elements_to_check<T>(scope: Scope<'_>, each: &ForEach<T>) -> Result<Array, Error> {
+    elements(scope, each).or_else(|error| {
+        let is_in_request = |inputs: Inputs| !inputs.has_look_up && !inputs.has_unknown_name;
+        if error.is_absent_field() && inputs::of_query(scope, &each.list).is_ok_and(is_in_request) {
+            return Ok(Array::new());
+        }
+        Err(error)
+    })
+}
+
+/// Runs a loop's body for one element, unless that is null or fails the loop's preconditions.
+pub(in crate::classic) fn visit<T, R>(
+    scope: Scope<'_>,
+    each: &ForEach<T>,
+    (index, element): (usize, &Value),
+    body: impl FnOnce(Scope<'_>) -> Result<R, Error>,
+) -> Result<Option<R>, Error> {
+    if element.is_null() {
+        return Ok(None);
     }
+    trace::element(scope, each, (index, element), || {
+        scope.with_element(element, index, |scope| Ok(enter(scope, &each.gate, body)?.result()))
+    })
 }

@@ -6,7 +6,7 @@ use pintle_policy::classic::context::{Entry, Source};
 use pintle_policy::classic::template::{Document, Part, Query, Template};
 use pintle_value::Value;
 
-use super::{MAX_LOADING, Scope};
+use super::{MAX_LOADING, Scope, render};
 use crate::classic::error::Error;
 
 #[derive(Default)]
@@ -23,21 +23,19 @@ pub(in crate::classic) struct Inputs {
     depth: usize,
 }
 
-impl Scope<'_> {
-    pub(in crate::classic) fn inputs_of_document(self, document: &Document) -> Result<Inputs, Error> {
-        let mut inputs = Inputs::default();
-        inputs.add_document(document, self).map(|()| inputs)
-    }
+pub(in crate::classic) fn of_document(scope: Scope<'_>, document: &Document) -> Result<Inputs, Error> {
+    let mut inputs = Inputs::default();
+    inputs.add_document(document, scope).map(|()| inputs)
+}
 
-    pub(in crate::classic) fn inputs_of_query(self, query: &Query) -> Result<Inputs, Error> {
-        let mut inputs = Inputs::default();
-        inputs.add_query(query, self).map(|()| inputs)
-    }
+pub(in crate::classic) fn of_query(scope: Scope<'_>, query: &Query) -> Result<Inputs, Error> {
+    let mut inputs = Inputs::default();
+    inputs.add_query(query, scope).map(|()| inputs)
+}
 
-    pub(in crate::classic) fn inputs_of_name(self, name: &str) -> Result<Inputs, Error> {
-        let mut inputs = Inputs::default();
-        inputs.add_path(name, &[], self).map(|()| inputs)
-    }
+pub(in crate::classic) fn of_name(scope: Scope<'_>, name: &str) -> Result<Inputs, Error> {
+    let mut inputs = Inputs::default();
+    inputs.add_path(name, &[], scope).map(|()| inputs)
 }
 
 impl Inputs {
@@ -63,7 +61,7 @@ impl Inputs {
     fn add_query(&mut self, query: &Query, scope: Scope<'_>) -> Result<(), Error> {
         match query {
             Query::Fixed(expression) => self.add_expression(expression, scope),
-            Query::Assembled(template) => self.add_expression(&scope.assemble(template)?, scope),
+            Query::Assembled(template) => self.add_expression(&render::assemble(scope, template)?, scope),
             Query::Field(_) => self.add_path("request", &["object"], scope),
         }
     }

@@ -17,7 +17,7 @@ pub(in crate::classic) fn entry(entry: &Entry, scope: Scope<'_>) -> Result<Optio
         let value = entry
             .projection
             .iter()
-            .try_fold(value, |value, query| picking.project(query, &value))?;
+            .try_fold(value, |value, query| render::project(picking, query, &value))?;
         match value {
             Value::Null if is_variable => Err(Error::Null),
             value if is_variable => Ok(value),
@@ -32,7 +32,7 @@ pub(in crate::classic) fn entry(entry: &Entry, scope: Scope<'_>) -> Result<Optio
         // The default is for a call that fails, and these were never made.
         Err(error @ Error::World(world::Error::Confined { .. } | world::Error::Unavailable(_))) => Err(error),
         Err(error) => match &entry.default {
-            Some(default) => Ok(Some(scope.document(default)?.into_owned())),
+            Some(default) => Ok(Some(render::document(scope, default)?.into_owned())),
             None if is_variable => Err(error),
             None => Err(Error::Source(Box::new(error))),
         },
@@ -43,14 +43,14 @@ fn fetch(source: &Source, scope: Scope<'_>) -> Result<Value, Error> {
     let policy_access = scope.run.cx.policy_access;
     let body = |body: &Option<Document>| {
         body.as_ref()
-            .map(|body| scope.document(body).map(|body| body.into_owned()))
+            .map(|body| render::document(scope, body).map(|body| body.into_owned()))
             .transpose()
     };
     Ok(match source {
-        Source::Value(document) => scope.document(document)?.into_owned(),
-        Source::Query(query) => scope.query(query)?,
+        Source::Value(document) => render::document(scope, document)?.into_owned(),
+        Source::Query(query) => render::evaluate(scope, query)?,
         Source::ConfigMap { namespace, name } => {
-            let (namespace, name) = (scope.text(namespace)?, scope.text(name)?);
+            let (namespace, name) = (render::text(scope, namespace)?, render::text(scope, name)?);
             let namespace = if namespace.is_empty() { "default" } else { &namespace };
             let missing =
                 || world::Error::NotFound(format!("configmaps {name:?} not found in namespace {namespace:?}"));
@@ -58,7 +58,7 @@ fn fetch(source: &Source, scope: Scope<'_>) -> Result<Value, Error> {
             Value::object(["data", "metadata"].map(|key| (key, &map[key])))
         }
         Source::Api { path, body: data } => {
-            policy_access.call(&ApiPath::parse(&scope.text(path)?)?, body(data)?.as_ref())?
+            policy_access.call(&ApiPath::parse(&render::text(scope, path)?)?, body(data)?.as_ref())?
         }
         Source::Service {
             url,
@@ -68,13 +68,13 @@ fn fetch(source: &Source, scope: Scope<'_>) -> Result<Value, Error> {
         } => {
             let headers = headers
                 .iter()
-                .map(|(key, value)| Ok((scope.text(key)?, scope.text(value)?)));
+                .map(|(key, value)| Ok((render::text(scope, key)?, render::text(scope, value)?)));
             let call = HttpCall {
                 put: false,
-                url: scope.text(url)?.into(),
+                url: render::text(scope, url)?.into(),
                 headers: headers.collect::<Result<_, Error>>()?,
                 body: body(data)?,
-                ca_bundle: Some(scope.text(ca_bundle)?).filter(|bundle| !bundle.is_empty()),
+                ca_bundle: Some(render::text(scope, ca_bundle)?).filter(|bundle| !bundle.is_empty()),
                 send_token: true,
             };
             let answer = policy_access.http(&call)?;
@@ -84,7 +84,7 @@ fn fetch(source: &Source, scope: Scope<'_>) -> Result<Value, Error> {
             answer.body
         }
         Source::Image { reference, credentials } => {
-            let mut data = policy_access.image(&scope.text(reference)?, credentials)?;
+            let mut data = policy_access.image(&render::text(scope, reference)?, credentials)?;
             // In an `imageRegistry` entry, the resolved name has no tag.
             if let Some(resolved) = data["resolvedImage"].as_str() {
                 let untagged = resolved.replace(&format!(":{}@", data["tag"].text()), "@");
@@ -93,7 +93,7 @@ fn fetch(source: &Source, scope: Scope<'_>) -> Result<Value, Error> {
             data
         }
         Source::Global(name) => {
-            let name = scope.text(name)?;
+            let name = render::text(scope, name)?;
             let (entry, projection) = name.split_once('.').unwrap_or((&name, ""));
             policy_access.global_context(entry, projection)?
         }

@@ -3,8 +3,8 @@
 //! Each `context`, `foreach` element and target adds a layer to a [`Scope`] for as long as its body runs. A layer lives
 //! on the call stack, so no variable can leak into the next element or rule.
 
-mod conditions;
-mod inputs;
+pub(super) mod conditions;
+pub(super) mod inputs;
 mod load;
 pub(super) mod render;
 mod trace;
@@ -20,6 +20,7 @@ use pintle_value::{Object, Str, Value};
 
 pub(super) use self::conditions::Gated;
 use crate::classic::error::Error;
+use crate::trace::Tracer;
 
 use crate::classic::run::Run;
 
@@ -151,7 +152,7 @@ impl<'a> Scope<'a> {
             }
             self.run.loading.set(waiting + 1);
             let load = || self.within(Names::Context(earlier, slots), |scope| load::entry(entry, scope));
-            let loaded = self.trace_entry(entry, load);
+            let loaded = trace::entry(self, entry, load);
             self.run.loading.set(waiting);
             loaded.map_err(|cause| Error::Entry(entry.name.clone(), Box::new(cause)))
         });
@@ -195,10 +196,10 @@ impl<'a> Scope<'a> {
         if self.in_braces && request.operation() == Operation::Delete && name == "request" {
             let mut review = found.unwrap_or_default().into_owned();
             review.set(&["object"], request.old_object());
-            self.trace_input(name, Some(&review));
+            trace::input(self, name, Some(&review));
             return Ok(Some(Cow::Owned(review)));
         }
-        self.trace_input(name, found.as_deref());
+        trace::input(self, name, found.as_deref());
         Ok(found)
     }
 
@@ -230,6 +231,10 @@ impl<'a> Scope<'a> {
         }
         self.run.predefined(name)
     }
+
+    pub(in crate::classic) fn tracer(self) -> Tracer<'a> {
+        self.run.cx.trace
+    }
 }
 
 impl Environment for Scope<'_> {
@@ -254,7 +259,7 @@ impl Environment for Scope<'_> {
         if name.is_empty() {
             !self.on_look_up
         } else {
-            self.inputs_of_name(name).is_ok_and(|inputs| !inputs.has_look_up)
+            inputs::of_name(*self, name).is_ok_and(|inputs| !inputs.has_look_up)
         }
     }
 

@@ -7,7 +7,8 @@ use std::collections::BTreeMap;
 use std::hint::black_box;
 use std::time::{Duration, Instant};
 
-use pintle_offline::{OfflineCluster, Replay};
+use pintle_offline::OfflineCluster;
+use pintle_offline::replay::{self, Replay};
 use pintle_policy::PolicySet;
 use pintle_value::Value;
 
@@ -29,7 +30,7 @@ struct Measurement<'a> {
 pub(super) fn run(offline: &OfflineCluster, policies: &PolicySet, resources: &[Value], duration: Duration) -> Figures {
     let mut by_rule: BTreeMap<Name, Vec<Measurement>> = BTreeMap::new();
     for resource in resources {
-        for replay in offline.replays(policies, resource) {
+        for replay in replay::replays(offline, policies, resource) {
             let measurements = by_rule.entry(Name::of(replay.entry)).or_default();
             measurements.push(Measurement {
                 resource,
@@ -45,7 +46,7 @@ pub(super) fn run(offline: &OfflineCluster, policies: &PolicySet, resources: &[V
         for measurements in by_rule.values_mut() {
             yardstick = yardstick.min(time_fixed_work());
             for Measurement { replay, fastest, .. } in measurements {
-                *fastest = fastest.and_then(|fastest| Some(offline.time(replay, RUNS_A_ROUND)?.min(fastest)));
+                *fastest = fastest.and_then(|fastest| Some(replay::time(offline, replay, RUNS_A_ROUND)?.min(fastest)));
             }
         }
         rounds += 1;

@@ -152,7 +152,7 @@ impl<W: Write> RuleWriter<'_, W> {
             (Some(false), _) => paint(BAD, "✗"),
             (None, None) => paint(FAINT, "·"),
         };
-        let described = line.describe(if self.verbose { usize::MAX } else { WIDTH });
+        let described = pintle_explain::describe(line, if self.verbose { usize::MAX } else { WIDTH });
         let margin = paint(FAINT, format!("{margin:>5} │"));
         write!(
             self.out,

@@ -7,6 +7,7 @@ use pintle_background::{Context, Handover, Options, Recorder, publisher, ttl};
 use pintle_cluster::Cluster;
 
 use super::flags::{Flags, Role};
+use super::settings;
 use crate::commands::flags::duration;
 
 /// How long the choice of the rules that a request triggers may wait for look-ups.
@@ -30,32 +31,29 @@ pub(super) struct Background {
     ttl_reconciliation_interval: Duration,
 }
 
-impl Flags {
-    pub(super) fn background(&self) -> Options {
-        // Zero turns a periodic task off.
-        let period = |given: Duration| {
-            if given.is_zero() {
-                Duration::MAX
-            } else {
-                given.max(SHORTEST_INTERVAL)
-            }
-        };
-        Options {
-            namespace: self.install.namespace.as_str().into(),
-            username: self
-                .account(Role::Background)
-                .unwrap_or_else(|| self.user(Role::Background.lease()))
-                .into(),
-            workers: self.background.gen_workers.into(),
-            resync_period: period(self.background.resync_period),
-            rerun_interval: period(self.background.mutate_existing_interval),
-            ttl_interval: self.background.ttl_reconciliation_interval.max(SHORTEST_INTERVAL),
-            ignore_errors: self.admission.force_failure_policy_ignore,
-            reload: self.annotations.reload(),
-            reflect: self.annotations.reflect(),
-            spare_managed: self.admission.protect_managed_resources,
-            is_rehearsal: false,
+pub(super) fn options(flags: &Flags) -> Options {
+    // Zero turns a periodic task off.
+    let period = |given: Duration| {
+        if given.is_zero() {
+            Duration::MAX
+        } else {
+            given.max(SHORTEST_INTERVAL)
         }
+    };
+    Options {
+        namespace: flags.install.namespace.as_str().into(),
+        username: settings::account(flags, Role::Background)
+            .unwrap_or_else(|| settings::user(flags, Role::Background.lease()))
+            .into(),
+        workers: flags.background.gen_workers.into(),
+        resync_period: period(flags.background.resync_period),
+        rerun_interval: period(flags.background.mutate_existing_interval),
+        ttl_interval: flags.background.ttl_reconciliation_interval.max(SHORTEST_INTERVAL),
+        ignore_errors: flags.admission.force_failure_policy_ignore,
+        reload: flags.annotations.reload(),
+        reflect: flags.annotations.reflect(),
+        spare_managed: flags.admission.protect_managed_resources,
+        is_rehearsal: false,
     }
 }
 

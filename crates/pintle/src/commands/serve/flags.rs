@@ -74,6 +74,18 @@ pub(super) enum Role {
     Cleanup,
 }
 
+impl Role {
+    /// The name of the role's Lease, and by default of its ServiceAccount, which are Kyverno's.
+    pub(super) fn lease(self) -> &'static str {
+        match self {
+            Self::Admission => "kyverno",
+            Self::Background => "kyverno-background-controller",
+            Self::Reports => "kyverno-reports-controller",
+            Self::Cleanup => "kyverno-cleanup-controller",
+        }
+    }
+}
+
 #[derive(Debug, Args)]
 #[command(rename_all = "camelCase")]
 pub(super) struct Install {

@@ -69,13 +69,13 @@ pub(super) fn settings_of(namespace: &str, flags: Vec<String>) -> anyhow::Result
         let all_roles = "--roles=admission,background,reports,cleanup".to_owned();
         let (mut flags, _) = go_flags::parse(flags.into_iter().chain([all_roles]).collect())?;
         (flags.install.namespace, flags.shadow) = (namespace.into(), false);
-        let cluster = flags.cluster(Events::new(1, Metrics::DISABLED).0, Metrics::DISABLED)?;
-        let account = flags.user(&flags.install.service_account_name);
+        let cluster = settings::cluster(&flags, Events::new(1, Metrics::DISABLED).0, Metrics::DISABLED)?;
+        let account = settings::user(&flags, &flags.install.service_account_name);
         anyhow::Ok(Settings {
             account,
             cluster,
-            admission: flags.admission(),
-            background: flags.background(),
+            admission: settings::admission(&flags),
+            background: background::options(&flags),
         })
     };
     read(flags).or_else(|error| {
@@ -99,7 +99,9 @@ async fn serve(flags: Flags) -> anyhow::Result<()> {
     } else {
         Metrics::default()
     };
-    let client = Client::connect(&flags.connection(None)).await?.counted(&metrics);
+    let client = Client::connect(&settings::connection(&flags, None))
+        .await?
+        .counted(&metrics);
     let (events, queue) = Events::new(flags.monitoring.max_queued_events, metrics.clone());
     events.omit(&flags.monitoring.omit_events);
     let budget = Budget::of(flags.memory_limit);
@@ -107,14 +109,16 @@ async fn serve(flags: Flags) -> anyhow::Result<()> {
         client,
         Options {
             budget,
-            ..flags.cluster(events, metrics.clone())?
+            ..settings::cluster(&flags, events, metrics.clone())?
         },
     );
     cluster.global_context();
 
     let shutdown = Shutdown::default();
     let finished = CancellationToken::new();
-    let events_client = Client::connect(&flags.events_connection()).await?.counted(&metrics);
+    let events_client = Client::connect(&settings::events_connection(&flags))
+        .await?
+        .counted(&metrics);
     let events = tokio::spawn(queue.write(events_client, flags.install.pod_name.clone(), finished.clone()));
     let (_telemetry, tracer) = telemetry::start(&flags, &cluster, &shutdown).await?;
     let tasks = roles::start(&flags, &cluster, tracer, &shutdown).await?;

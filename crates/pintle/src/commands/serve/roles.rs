@@ -14,8 +14,8 @@ use pintle_reports::Reporter;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-use super::background;
 use super::flags::{Flags, Role};
+use super::{background, settings};
 
 struct Roles<'a> {
     flags: &'a Flags,
@@ -37,7 +37,7 @@ pub(super) async fn start(
         shutdown,
         tasks: JoinSet::new(),
     };
-    let options = Arc::new(flags.admission());
+    let options = Arc::new(settings::admission(flags));
     let client_authorities = flags.admission.client_ca_file.as_ref().map(|file| {
         ClientAuthorities::read(file).with_context(|| format!("cannot use --clientCAFile {}", file.display()))
     });
@@ -59,7 +59,8 @@ pub(super) async fn start(
             None
         };
         let renews = shared.is_none();
-        let own = shared.unwrap_or_else(|| Certificates::start(&cluster, options.clone(), flags.service(role)).into());
+        let own = shared
+            .unwrap_or_else(|| Certificates::start(&cluster, options.clone(), settings::service(flags, role)).into());
         certificates.push(own.clone());
         let mirror = mirror.get_or_insert_with(|| WebhookMirror::start(cluster.client(), webhook_role));
         let registrar = Registrar::new(
@@ -70,7 +71,11 @@ pub(super) async fn start(
             own,
             renews,
         );
-        let context = Context::new(cluster.clone(), flags.background(), publisher(cluster.clone(), None));
+        let context = Context::new(
+            cluster.clone(),
+            background::options(flags),
+            publisher(cluster.clone(), None),
+        );
         roles.lead(role, &cluster, move |term| {
             let registrar = registrar.clone();
             let cleanup = (role == Role::Cleanup).then(|| run_cleanup(context.clone()));
@@ -82,8 +87,8 @@ pub(super) async fn start(
     roles.background(&handover, reporter.clone()).await?;
     if let Some(mirror) = mirror {
         let mut record = None;
-        if flags.runs(Role::Admission) && !flags.shadow {
-            record = Some(background::record(cluster, flags.background(), handover));
+        if settings::runs(flags, Role::Admission) && !flags.shadow {
+            record = Some(background::record(cluster, background::options(flags), handover));
         }
         let listener = super::listen(flags.bind_address, flags.admission.webhook_server_port).await?;
         let webhooks = Webhooks {
@@ -140,10 +145,10 @@ impl Roles<'_> {
 
     /// The cluster with a role's own client, if the role runs in this process.
     async fn cluster_for(&self, role: Role) -> anyhow::Result<Option<Cluster>> {
-        if !self.flags.runs(role) {
+        if !settings::runs(self.flags, role) {
             return Ok(None);
         }
-        let client = Client::connect(&self.flags.connection(Some(role))).await?;
+        let client = Client::connect(&settings::connection(self.flags, Some(role))).await?;
         Ok(Some(self.cluster.with_client(client.counted(self.cluster.metrics()))))
     }
 
@@ -156,7 +161,7 @@ impl Roles<'_> {
         });
         let context = Context::new(
             cluster.clone(),
-            self.flags.background(),
+            background::options(self.flags),
             publisher(cluster.clone(), report),
         );
         let handover = handover.clone();
@@ -190,7 +195,7 @@ impl Roles<'_> {
         let cluster = cluster.clone();
         let identity = self.flags.install.pod_name.clone();
         let stop = self.shutdown.announced.clone();
-        let name = self.flags.lease(role);
+        let name = settings::lease(self.flags, role);
         self.tasks.spawn(async move {
             stop.run_until_cancelled(cluster.ready()).await;
             lease::lead(cluster.client(), cluster.namespace(), name, &identity, &stop, work).await;

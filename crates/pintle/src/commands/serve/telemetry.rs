@@ -9,6 +9,7 @@ use pintle_cluster::{Cluster, Mirror, Query, types};
 use tokio::task::JoinSet;
 
 use super::flags::{Exporter, Flags};
+use super::settings;
 
 /// The exporters run until the tasks are dropped.
 pub(super) async fn start(
@@ -32,8 +33,8 @@ pub(super) async fn start(
         match monitoring.otel_config {
             Exporter::Prometheus => {
                 let listener = super::listen(flags.bind_address, monitoring.metrics_port).await?;
-                let start = |service| Certificates::start(cluster, flags.admission().into(), service);
-                let certificates = flags.metrics_service().map(start);
+                let start = |service| Certificates::start(cluster, settings::admission(flags).into(), service);
+                let certificates = settings::metrics_service(flags).map(start);
                 tasks.spawn(pintle_admission::serve_metrics(
                     listener,
                     metrics,
