@@ -33,7 +33,7 @@ use pintle_cluster::client::Deletion;
 use pintle_value::{Str, Value};
 
 use crate::api::{Api, Selection};
-use crate::evaluate::{Evaluator, ReadFrom};
+use crate::evaluate::{self, Evaluator, ReadFrom};
 use crate::history::{Attribution, Verb};
 use crate::policy_version::PolicyVersion;
 use crate::rehearsal::is_bookkeeping;
@@ -109,7 +109,7 @@ impl CurrentPolicy {
         evaluation: impl FnOnce(Option<S>, &Evaluator<'_>) -> T + Send + 'static,
     ) -> Result<Evaluation<T>, Error> {
         let object = object.map(|object| object.0);
-        api.evaluate(ReadFrom::Server, move |evaluator| evaluation(object, evaluator))
+        evaluate::with_evaluator(api, ReadFrom::Server, move |evaluator| evaluation(object, evaluator))
             .await
             .map(Evaluation)
     }

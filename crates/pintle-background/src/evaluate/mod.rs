@@ -119,33 +119,31 @@ pub(crate) struct Evaluator<'a> {
     role: &'static str,
 }
 
-impl Api {
-    pub(crate) async fn evaluate<T: Send + 'static>(
-        &self,
-        read_from: ReadFrom,
-        evaluation: impl FnOnce(&Evaluator<'_>) -> T + Send + 'static,
-    ) -> Result<T, Error> {
-        let role = self.role;
-        let evaluated = self
-            .cluster
-            .evaluate(TIMEOUT, move |world| evaluation(&Evaluator { world, read_from, role }));
-        evaluated.await.map_err(|error| Error::Unavailable(error.to_string()))
-    }
+pub(crate) async fn with_evaluator<T: Send + 'static>(
+    api: &Api,
+    read_from: ReadFrom,
+    evaluation: impl FnOnce(&Evaluator<'_>) -> T + Send + 'static,
+) -> Result<T, Error> {
+    let role = api.role;
+    let evaluated = api
+        .cluster
+        .evaluate(TIMEOUT, move |world| evaluation(&Evaluator { world, read_from, role }));
+    evaluated.await.map_err(|error| Error::Unavailable(error.to_string()))
+}
 
-    pub(crate) async fn run(
-        &self,
-        read_from: ReadFrom,
-        rule: &Rule,
-        request: &Request,
-        seed_and_clock: SeedAndClock,
-    ) -> Result<Evaluated, Error> {
-        let rule = rule.clone();
-        let request = request.clone();
-        self.evaluate(read_from, move |evaluator| {
-            evaluator.run(&rule, &request, seed_and_clock)
-        })
-        .await
-    }
+pub(crate) async fn run(
+    api: &Api,
+    read_from: ReadFrom,
+    rule: &Rule,
+    request: &Request,
+    seed_and_clock: SeedAndClock,
+) -> Result<Evaluated, Error> {
+    let rule = rule.clone();
+    let request = request.clone();
+    with_evaluator(api, read_from, move |evaluator| {
+        evaluator.run(&rule, &request, seed_and_clock)
+    })
+    .await
 }
 
 impl Evaluator<'_> {

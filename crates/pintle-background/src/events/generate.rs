@@ -4,7 +4,7 @@ use futures::{StreamExt, stream};
 use pintle_engine::{Effect, Outcome};
 
 use super::run::{Event, RuleProgress};
-use crate::evaluate::{ReadFrom, SeedAndClock};
+use crate::evaluate::{self, ReadFrom, SeedAndClock};
 use crate::generated::{Cause, Generator, Manifest, labels, seed};
 use crate::history::{Attribution, Verb};
 use crate::keys::Keys;
@@ -27,7 +27,7 @@ pub(super) async fn run(
         seed: seed(keys, rule, request.subject().uid(), event.name),
         clock: event.time,
     };
-    let evaluated = cx.api.run(ReadFrom::Server, rule, request, seed_and_clock).await?;
+    let evaluated = evaluate::run(&cx.api, ReadFrom::Server, rule, request, seed_and_clock).await?;
     let generator = Generator {
         rule,
         request,

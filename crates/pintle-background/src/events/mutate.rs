@@ -17,7 +17,7 @@ use super::EventRunner;
 use super::receipt::{Receipt, carry_over};
 use super::run::{Event, RuleProgress, WriteLimit};
 use crate::api::Selection;
-use crate::evaluate::{Evaluated, ReadFrom, SeedAndClock};
+use crate::evaluate::{self, Evaluated, ReadFrom, SeedAndClock};
 use crate::generated::seed;
 use crate::history::Verb;
 use crate::policy_version::Rule;
@@ -130,7 +130,7 @@ impl MutationAttempt<'_> {
             seed: seed(&cx.keyring.keys().await?, self.rule, request.subject().uid(), salt),
             clock: self.event.time,
         };
-        cx.api.run(read_from, self.rule, request, seed_and_clock).await
+        evaluate::run(&cx.api, read_from, self.rule, request, seed_and_clock).await
     }
 
     /// Writes the targets that have not been tried yet, and gives those that failed.

@@ -11,7 +11,7 @@ use super::Reconciler;
 use super::desired::{Candidate, Evidence, Inputs};
 use super::inventory::{Claim, RuleMatch};
 use super::rule_history::ObservedPolicy;
-use crate::evaluate::SeedAndClock;
+use crate::evaluate::{self, SeedAndClock};
 use crate::generated::{Cause, Generator, Manifest, Origin, labels, seed};
 use crate::keys::Keys;
 use crate::policy_version::Rule;
@@ -96,7 +96,7 @@ async fn labelled(
         let Some(request) = cause.replay(rule, api, trigger) else {
             continue;
         };
-        let evaluated = cx.api.run(reconciler.caches(), rule, &request, seed_and_clock).await?;
+        let evaluated = evaluate::run(&cx.api, reconciler.caches(), rule, &request, seed_and_clock).await?;
         if evaluated.failed_read.is_some() {
             evaluated.failure()?;
         }

@@ -21,7 +21,7 @@ use crate::queue::{Key, Priority};
 use crate::record::{selection_for, selection_for_generation};
 use crate::retry::Retry;
 use crate::status::{Problem, State};
-use crate::{Attempt, Error, Id, Notice};
+use crate::{Attempt, Error, Id, Notice, evaluate};
 
 /// How often an object that is in conflict is looked at again. With many triggers, it is ten of them a second.
 const CONFLICT_INTERVAL: Duration = Duration::from_secs(30);
@@ -124,9 +124,9 @@ impl Reconciliation<'_> {
 
         let revision = trigger.revision();
         let given = inputs.clone();
-        let evaluation = cx
-            .api
-            .evaluate(reconciler.caches(), move |it| desired_state(&given, &trigger, it));
+        let evaluation = evaluate::with_evaluator(&cx.api, reconciler.caches(), move |it| {
+            desired_state(&given, &trigger, it)
+        });
         let desired = evaluation.await?;
         let applied = self.applier(&inputs, revision, None).apply(&desired).await;
         self.problems = applied.problems;
