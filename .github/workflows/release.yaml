@@ -44,6 +44,7 @@ jobs:
           sudo apt-get install --yes wrk
           rustup component add llvm-tools
           cargo xtask pgo
+          target/dist/pgo/pintle test --require-tests examples
           echo "BINARY=target/dist/pgo/pintle" >>"$GITHUB_ENV"
       - run: cargo xtask archive ${BINARY:+--binary "$BINARY"} --out dist
       - if: runner.os == 'Linux'

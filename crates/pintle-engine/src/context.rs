@@ -23,6 +23,7 @@ impl Context<'_> {
     /// Whether an `error` of this rule lets the request in. An error must then never take the place of a failure.
     pub(crate) fn ignores_errors(self) -> bool {
         self.entry.policy.settings.failure_policy == FailurePolicy::Ignore
+            || self.policy_access.world().options().ignore_errors
     }
 }
 

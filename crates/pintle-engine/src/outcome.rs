@@ -166,6 +166,13 @@ impl Verdict {
         }
     }
 
+    /// Gives `skip` in place of a change to the request's object.
+    pub(crate) fn undo_mutation(&mut self) {
+        if matches!(self.effect, Effect::Patched(_)) {
+            *self = Self::skip(Reason::Undone, "undone, since a later rule of the policy gave an error");
+        }
+    }
+
     #[must_use]
     pub fn with_effect(self, effect: Effect) -> Self {
         Self { effect, ..self }

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use pintle_policy::{Actions, Entry, FailurePolicy, Phase, Policy, Program};
+use pintle_policy::{Actions, Entry, Phase, Policy, Program};
 use pintle_value::Value;
 use smallvec::smallvec;
 
@@ -18,7 +18,8 @@ use crate::{Effect, Outcome, Reason, Request, Status, Verdict, cel, classic, ima
 pub struct Evaluation {
     /// The request's object after all mutations.
     pub object: Value,
-    /// In the order of the rules. A rule that does not match has none.
+    /// In the order of the rules. A rule that does not match has none, nor has a mutation that comes after an
+    /// ignored error in its policy.
     pub outcomes: Vec<Outcome>,
 }
 
@@ -60,6 +61,7 @@ fn run(rules: &mut dyn Iterator<Item = &Entry>, request: &Request, world: &dyn W
             trace,
         };
         let (actions, verdicts) = trace.rule(cx, || run_rule(cx));
+        let undoes_on_error = mutates_wholly_or_not_at_all(cx);
         let secrecy = tracker.after_rule(entry, cache.reads.take(), &verdicts);
         trace.with(|trace| trace.set_secrecy(&secrecy));
         for mut verdict in verdicts {
@@ -71,9 +73,9 @@ fn run(rules: &mut dyn Iterator<Item = &Entry>, request: &Request, world: &dyn W
             if let Effect::Patched(object) = &verdict.effect {
                 request = Cow::Owned(request.into_owned().with_object(object.clone()));
             }
-            if verdict.status == Status::Error && mutates_wholly_or_not_at_all(entry) {
+            if verdict.status == Status::Error && undoes_on_error {
                 undone = Some(&entry.policy);
-                let object = undo_mutations(&entry.policy, &mut outcomes).unwrap_or(given);
+                let object = undo_mutations(&entry.policy, &mut outcomes, trace).unwrap_or(given);
                 request = Cow::Owned(request.into_owned().with_object(object.clone()));
             }
             outcomes.push(Outcome {
@@ -91,23 +93,18 @@ fn run(rules: &mut dyn Iterator<Item = &Entry>, request: &Request, world: &dyn W
 
 /// Under `failurePolicy: Ignore` a request goes on after an error. Half of a policy's mutations could make its object
 /// invalid, as when one rule adds a volume and another mounts it. The bindings of an admission policy stay independent.
-fn mutates_wholly_or_not_at_all(entry: &Entry) -> bool {
-    let policy = &entry.policy;
-    policy.id.kind.has_named_rules()
-        && entry.rule.action.phase() == Phase::Mutate
-        && policy.settings.failure_policy == FailurePolicy::Ignore
+fn mutates_wholly_or_not_at_all(cx: Context<'_>) -> bool {
+    cx.entry.rule.action.phase() == Phase::Mutate && cx.entry.policy.id.kind.has_named_rules() && cx.ignores_errors()
 }
 
 /// Turns a policy's mutations into skips. Gives the object as the policies before it left it, if any changed it.
-fn undo_mutations<'a>(policy: &Arc<Policy>, outcomes: &'a mut [Outcome]) -> Option<&'a Value> {
+fn undo_mutations<'a>(policy: &Arc<Policy>, outcomes: &'a mut [Outcome], trace: Tracer<'_>) -> Option<&'a Value> {
     for outcome in outcomes.iter_mut() {
-        if Arc::ptr_eq(&outcome.policy, policy) && matches!(outcome.verdict.effect, Effect::Patched(_)) {
-            outcome.verdict = Verdict::skip(
-                Reason::Unchanged,
-                "undone, since a later rule of the policy gave an error",
-            );
+        if Arc::ptr_eq(&outcome.policy, policy) {
+            outcome.verdict.undo_mutation();
         }
     }
+    trace.with(|trace| trace.undo_mutations(policy));
     outcomes.iter().rev().find_map(|outcome| match &outcome.verdict.effect {
         Effect::Patched(object) => Some(object),
         _ => None,

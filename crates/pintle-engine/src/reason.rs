@@ -15,6 +15,8 @@ pub enum Reason {
     NotApplicable,
     /// A skip: the mutation changes nothing, or the update keeps the image.
     Unchanged,
+    /// A skip: the mutation was taken back, since a later rule of its policy gave an error that is ignored.
+    Undone,
     /// An error: the rule does not compile.
     InvalidPolicy,
     /// An error: an expression, a patch or a limit failed on this object.
@@ -36,6 +38,7 @@ impl Reason {
             Self::ExistingViolation => "existingViolation",
             Self::NotApplicable => "notApplicable",
             Self::Unchanged => "unchanged",
+            Self::Undone => "undone",
             Self::InvalidPolicy => "invalidPolicy",
             Self::Evaluation => "evaluation",
             Self::LookUp(_) => "lookUp",

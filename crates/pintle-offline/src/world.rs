@@ -10,8 +10,8 @@ use pintle_engine::trace::Trace;
 use pintle_engine::world::{
     ApiPath, Error, Finding, HttpAnswer, HttpCall, Names, Options, Roles, Verification, verifiers_in,
 };
-use pintle_engine::{Request, World, matches};
-use pintle_policy::matcher::{ApiType, Selector, TypePattern};
+use pintle_engine::{Request, World};
+use pintle_policy::matcher::{ApiType, Matcher, Selector, TypePattern};
 use pintle_policy::signing::Access;
 use pintle_policy::{Entry, Kind, Phase, Policy, PolicySet, Reads};
 use pintle_value::image::Reference;
@@ -63,34 +63,16 @@ impl<'a> PolicyWorld<'a> {
         request: &Request,
     ) -> Self {
         let first = rules.first();
-        let labelled = Self {
+        let policy = first.map(|entry| &*entry.policy);
+        let is_tested_without_labels = policy.is_some_and(|policy| policy.id.kind.is_tested_without_namespace_labels());
+        Self {
             offline,
             policies,
-            policy: first.map(|entry| &*entry.policy),
+            policy,
             values,
             has_targets: first.is_some_and(|entry| entry.rule.action.phase() == Phase::MutateExisting),
-            labels_any_namespace: true,
-        };
-        if labelled.cluster().is_some()
-            || !labelled
-                .policy_kind()
-                .is_some_and(Kind::is_tested_without_namespace_labels)
-        {
-            return labelled;
-        }
-        let unlabelled = Self {
-            labels_any_namespace: false,
-            ..labelled
-        };
-        let needs_label = |entry: &&Entry| {
-            entry.reads.contains(Reads::NAMESPACE)
-                && matches(&entry.rule.matcher, request, &unlabelled) == Ok(false)
-                && matches(&entry.rule.matcher, request, &labelled) == Ok(true)
-        };
-        if rules.iter().any(needs_label) {
-            labelled
-        } else {
-            unlabelled
+            labels_any_namespace: !is_tested_without_labels
+                || rules.iter().any(|entry| needs_name_label(entry, request.namespace())),
         }
     }
 
@@ -186,6 +168,30 @@ impl<'a> PolicyWorld<'a> {
             status: response.status_code.unwrap_or(200),
             body: response.body.clone(),
         })
+    }
+}
+
+/// Whether a rule, or one of its overrides, has a selector that takes in this namespace only by its [`NAME_LABEL`].
+fn needs_name_label(entry: &Entry, namespace: &str) -> bool {
+    if !entry.reads.contains(Reads::NAMESPACE) {
+        return false;
+    }
+    let labels = Value::object([(NAME_LABEL, namespace)]);
+    let overrides = entry.rule.action.enforcement().into_iter().flat_map(|it| &it.overrides);
+    let mut matchers = overrides.map(|(matcher, _)| matcher).chain([&entry.rule.matcher]);
+    matchers.any(|matcher| changes_to(true, matcher, &labels))
+}
+
+/// Whether these labels of a namespace can change a matcher's answer to `answer`.
+fn changes_to(answer: bool, matcher: &Matcher, labels: &Value) -> bool {
+    match matcher {
+        Matcher::All(clauses) | Matcher::Any(clauses) => clauses.iter().any(|it| changes_to(answer, it, labels)),
+        Matcher::Not(clause) => changes_to(!answer, clause, labels),
+        Matcher::At(placed) => changes_to(answer, &placed.1, labels),
+        Matcher::NamespaceLabels { selector, .. } => {
+            selector.matches(labels) == answer && selector.matches(Value::NULL) != answer
+        }
+        _ => false,
     }
 }
 

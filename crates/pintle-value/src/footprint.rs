@@ -3,7 +3,7 @@
 use crate::Str;
 
 /// What a shared allocation takes besides its content: its count, its list's header and the allocator's rounding.
-pub(crate) const ALLOCATION: usize = 56;
+pub(crate) const ALLOCATION: usize = 64;
 
 pub(crate) fn of_text(text: &Str) -> usize {
     if text.is_heap_allocated() {

@@ -3,7 +3,8 @@
 //! A policy's failure policy and conditions decide which webhook runs it. After an edit of those, the API server and each
 //! replica learn of the change at different times. If replicas went by their own copies of the policy, each webhook could
 //! leave it to another. So the leader decides, and a replica runs what the path lists. The API server takes all paths for
-//! a request from one version of the configuration, so each policy runs exactly once, whichever watch lags.
+//! a request from one version of the configuration, so each policy runs exactly once, whichever watch lags. A new
+//! policy is another matter: a replica runs it from when its watch has brought it.
 //!
 //! | Path | Runs |
 //! |---|---|

@@ -102,7 +102,7 @@ impl Planner<'_> {
             }
             // Managed objects are protected wherever they are, and not only where a rule applies.
             if !self.options.protect_managed_resources {
-                selectors::narrow(&mut settings, &policies, webhook_type, self.served);
+                selectors::narrow(&mut settings, &policies, webhook_type, self.served, self.exclusions);
             }
         } else {
             let names: BTreeSet<_> = policies.iter().map(|policy| policy.id.name.as_str()).collect();

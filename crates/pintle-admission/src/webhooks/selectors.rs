@@ -2,15 +2,13 @@
 //!
 //! It guarantees that a request which any rule matches, or gives `error` for, still passes the selectors. It adds no
 //! webhook and no match condition, so no request costs more than it would without.
-//!
-//! A mutation may add the label that a later rule selects. That is safe, because the first rule to match has seen the
-//! same object as the API server.
 
 use pintle_api::meta::LabelSelector;
 use pintle_policy::matcher::{ApiType, Matcher, Selector, TypePattern};
 use pintle_policy::{Action, Policy, Rule};
 use pintle_value::{Str, Wildcard, json};
 
+use super::exclusions::Exclusions;
 use super::labels::{Allowed, Bounds, Labelled};
 use super::planner::NAMESPACE_NAME;
 use super::webhook::WebhookSettings;
@@ -21,6 +19,7 @@ pub(super) fn narrow(
     policies: &[&Policy],
     webhook_type: WebhookType,
     served: &[ApiType],
+    exclusions: &Exclusions,
 ) {
     // The API server tries a `namespaceSelector` on the object itself if its resource has this name, in whatever group.
     let namespaces: Vec<_> = served.iter().filter(|api| api.plural == "namespaces").collect();
@@ -32,13 +31,19 @@ pub(super) fn narrow(
         Bounds::any(rules.map(|rule| of_rule(policy, rule, &namespaces)))
     };
     let bounds = Bounds::any(policies.iter().map(of_policy));
-    for (selector, labelled) in [
-        (&mut settings.namespace_selector, Labelled::Namespace),
-        (&mut settings.object_selector, Labelled::Object),
-    ] {
+    let add_bounds = |selector: &mut LabelSelector, labelled| {
         let mut requirements = bounds.requirements(labelled);
         requirements.retain(|requirement| !selector.match_labels.contains_key(&requirement.key));
         selector.match_expressions.extend(requirements);
+    };
+    add_bounds(&mut settings.namespace_selector, Labelled::Namespace);
+    // A later webhook may add the label, and the API server does not reinvoke a webhook that it has skipped.
+    let may_gain_labels = webhook_type == WebhookType::Mutate;
+    // An update is sent if one of its objects passes the whole selector. The old one may pass only the ConfigMap's part,
+    // and the new one only ours.
+    let is_shared_with_config_map = exclusions.object_selector != LabelSelector::default();
+    if !may_gain_labels && !is_shared_with_config_map {
+        add_bounds(&mut settings.object_selector, Labelled::Object);
     }
 }
 

@@ -10,7 +10,7 @@ mod step;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use pintle_policy::{Actions, Entry, Exception};
+use pintle_policy::{Actions, Entry, Exception, Policy};
 use pintle_value::{Path, Str, Value};
 
 use self::fields::Fields;
@@ -157,6 +157,14 @@ impl Trace {
     pub(crate) fn set_secrecy(&self, secrecy: &Secrecy) {
         if let Some(rule_trace) = self.state().finished.last_mut() {
             rule_trace.secrecy = secrecy.clone();
+        }
+    }
+
+    pub(crate) fn undo_mutations(&self, policy: &Arc<Policy>) {
+        let mut state = self.state();
+        let own = state.finished.iter_mut().rev();
+        for rule_trace in own.take_while(|rule_trace| Arc::ptr_eq(&rule_trace.entry.policy, policy)) {
+            rule_trace.verdicts.iter_mut().for_each(Verdict::undo_mutation);
         }
     }
 

@@ -179,6 +179,8 @@ pub struct Options {
     /// Whether a context entry is loaded only when it is used.
     pub deferred_loading: bool,
     pub http_in_namespaced_policies: bool,
+    /// Whether every policy's failure policy is taken to be `Ignore`.
+    pub ignore_errors: bool,
 }
 
 impl Default for Options {
@@ -189,6 +191,7 @@ impl Default for Options {
             max_context_size: 2 << 20,
             deferred_loading: true,
             http_in_namespaced_policies: false,
+            ignore_errors: false,
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use pintle_engine::{AdmissionOptions, Decision, Outcome, Reason, Rules, Stage, admit};
+use pintle_engine::{AdmissionOptions, Decision, Outcome, Reason, Rules, Stage, Status, admit};
 use pintle_policy::{Policy, PolicySet};
 use pintle_value::{json, yaml};
 
@@ -129,5 +129,28 @@ fn background_writes_are_not_mutated_and_generated_objects_are_protected() {
         decide(Stage::Mutating, admission_options, |decision| {
             assert_eq!(decision.is_allowed(), is_allowed)
         });
+    }
+}
+
+#[test]
+fn with_all_errors_ignored_an_error_does_not_hide_a_later_failure() {
+    let policy = json!({
+        "apiVersion": "policies.kyverno.io/v1", "kind": "ValidatingPolicy", "metadata": {"name": "two"},
+        "spec": {
+            "matchConstraints": {"resourceRules": [
+                {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"]}]},
+            "validations": [{"expression": "object.absent == 1"}, {"expression": "false"}],
+        },
+    });
+    let policies = PolicySet::new(vec![Arc::new(Policy::compile(&policy).unwrap())], Vec::new());
+    let request = request(&json!({"object": {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "p"}}}));
+    for (ignore_errors, expected) in [(false, Status::Error), (true, Status::Fail)] {
+        let mut cluster = Cluster::default();
+        cluster.options.ignore_errors = ignore_errors;
+        let decision = admit(&policies, &request, &AdmissionOptions::default(), &cluster);
+        assert_eq!(
+            Vec::from_iter(decision.outcomes.iter().map(Outcome::status)),
+            [expected]
+        );
     }
 }

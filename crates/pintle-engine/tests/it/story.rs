@@ -201,7 +201,7 @@ fn api(object: &Value) -> ApiType {
 #[derive(Default)]
 pub(super) struct Cluster {
     data: Value,
-    options: Options,
+    pub(crate) options: Options,
     trace: Option<Trace>,
 }
 

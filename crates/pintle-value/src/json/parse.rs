@@ -18,7 +18,7 @@ const MAX_UNREAD_DEPTH: usize = 201;
 /// left for later again, so no text is scanned more than three times.
 const SELDOM_READ: &[&str] = &["oldObject", "fieldsV1"];
 
-/// Parses one document, nested at most 127 levels deep.
+/// Parses one document, nested at most 127 levels deep, and 201 more within a member that is seldom read.
 pub fn parse(text: impl AsRef<[u8]>) -> Result<Value, Error> {
     let bytes = text.as_ref();
     let text = str::from_utf8(bytes).map_err(|error| error_at(bytes, error.valid_up_to(), &"invalid UTF-8"))?;

@@ -236,9 +236,14 @@ impl<'a> Scanner<'a> {
     pub(super) fn skip_value(&mut self, depth: usize) -> Result<(), Fault> {
         match self.peek() {
             b'{' | b'[' if depth == 0 => Err(Fault::Depth),
-            b'{' if self.open(b'}') => self.skip_entries(depth - 1),
-            b'[' if self.open(b']') => self.skip_items(depth - 1),
-            b'{' | b'[' => Ok(()),
+            b'{' => match self.open(b'}') {
+                true => self.skip_entries(depth - 1),
+                false => Ok(()),
+            },
+            b'[' => match self.open(b']') {
+                true => self.skip_items(depth - 1),
+                false => Ok(()),
+            },
             b'"' => self.skip_string(),
             first => self.skip_scalar(first),
         }

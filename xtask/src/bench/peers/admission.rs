@@ -127,11 +127,12 @@ impl Benchmark {
     fn in_api_server(&self, plane: &ControlPlane) -> Result<Figures> {
         let requests = creates::requests(plane)?;
         let server = creates::api_server(plane);
-        let before = self.loads(&requests, &server)?;
         creates::create_native_policies(plane)?;
         creates::wait_until_enforced(plane)?;
-        let after = self.loads(&requests, &server)?;
-        let added = |column| figure(&after, column) - figure(&before, column);
+        let with_policies = self.loads(&requests, &server)?;
+        creates::unbind_native_policies(plane)?;
+        let without = self.loads(&requests, &server)?;
+        let added = |column| figure(&with_policies, column) - figure(&without, column);
         Ok(vec![(CPU, added(CPU)), (ADDED, added(P50) / 1e3)])
     }
 

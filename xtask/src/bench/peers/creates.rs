@@ -57,3 +57,15 @@ pub(super) fn create_native_policies(plane: &ControlPlane) -> Result<()> {
     }
     Ok(())
 }
+
+/// Returns once the API server admits every violation.
+pub(super) fn unbind_native_policies(plane: &ControlPlane) -> Result<()> {
+    let bindings = "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicybindings";
+    plane.call("DELETE", bindings, None)?;
+    for violation in Workload::written()?.violations {
+        plane.wait(&format!("{} to be admitted", violation.check), || {
+            Ok(plane.call("POST", DRY_CREATE, Some(&violation.pod)).is_ok())
+        })?;
+    }
+    Ok(())
+}

@@ -360,3 +360,36 @@ fn a_shared_webhook_gets_the_selectors_that_all_of_its_rules_imply() {
     };
     assert_eq!(selectors(&[in_a], protecting), "; ");
 }
+
+#[test]
+fn no_object_selector_is_derived_where_it_could_lose_a_request() {
+    let rule = |action: &str| {
+        format!(
+            "{{name: r, match: {{any: [{{resources: {{kinds: [Secret], selector: {{matchLabels: {{team: x}}}}}}}}]}}, {action}}}"
+        )
+    };
+    let rules = [
+        rule("mutate: {patchStrategicMerge: {data: {a: b}}}"),
+        rule("validate: {deny: {}}").replace("name: r", "name: s"),
+    ];
+    let policies = compile(&format!(
+        "{{apiVersion: kyverno.io/v1, kind: ClusterPolicy, metadata: {{name: p}}, spec: {{rules: [{}]}}}}",
+        rules.join(", ")
+    ));
+    let object_selector = |fixture: &Fixture, webhook_type| {
+        let configuration = fixture.configuration(webhook_type, &policies, None);
+        Selector::parse(&configuration["webhooks"][0]["objectSelector"])
+            .unwrap()
+            .query()
+    };
+    let mut fixture = Fixture::new(Options::example());
+    assert_eq!(object_selector(&fixture, WebhookType::Validate), "team in (x)");
+    assert_eq!(object_selector(&fixture, WebhookType::Mutate), "");
+
+    fixture
+        .exclusions
+        .object_selector
+        .match_labels
+        .insert("checked".into(), "yes".into());
+    assert_eq!(object_selector(&fixture, WebhookType::Validate), "checked=yes");
+}

@@ -25,6 +25,9 @@ use tokio_util::sync::CancellationToken;
 
 /// Above what the look-ups of all roles together can hold, so that a worker can always be replaced.
 const MAX_THREADS: usize = 2560;
+/// Each thread holds a few MiB of the allocator's pages. Idle threads take work in turn, so with a longer life a trickle
+/// of work would keep all the threads of a burst alive.
+const IDLE_THREAD_LIFETIME: Duration = Duration::from_secs(1);
 /// How long queued events may hold up the end of the process.
 const EVENTS_GRACE: Duration = Duration::from_secs(2);
 
@@ -52,6 +55,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .enable_all()
         .max_blocking_threads(MAX_THREADS)
+        .thread_keep_alive(IDLE_THREAD_LIFETIME)
         .build()?;
     let served = runtime.block_on(async { tokio::spawn(serve(flags)).await });
     runtime.shutdown_background();

@@ -107,6 +107,7 @@ pub(super) fn cluster(flags: &Flags, events: Events, metrics: Metrics) -> anyhow
     options.engine = world::Options {
         deferred_loading: engine.enable_deferred_loading,
         http_in_namespaced_policies: engine.allow_http_in_namespaced_policies,
+        ignore_errors: flags.admission.force_failure_policy_ignore,
         ..options.engine
     };
     options.kinds.retain(|kind| reads(flags, *kind));

@@ -74,8 +74,13 @@ transcripts! {
         pintle apply unchecked/namespace-names.yaml -r unchecked/commands.yaml | grep '^1 - '
         echo 'namespaceSelector: [{name: default}]' >values.yaml; pintle apply unchecked/namespace-names.yaml -r unchecked/commands.yaml -f values.yaml | tail -1
     ";
+    a_namespace_is_selected_by_name_in_overrides_exclusions_and_after_mutations: "
+        pintle apply unchecked/namespace-names-elsewhere.yaml -r unchecked/commands.yaml -n prod --audit-warn | tail -1
+        pintle apply unchecked/namespace-names-elsewhere.yaml -r unchecked/commands.yaml -n dev --audit-warn | tail -1
+    ";
     an_ignored_error_undoes_the_mutations_of_its_policy_alone: "
         pintle apply extras/half-mutation.yaml -r unchecked/commands.yaml --stdin 2>&1 | grep 'written$\\|^pass'
+        pintle explain extras/half-mutation.yaml -r unchecked/commands.yaml | grep -c 'before: written'
         sed s/Ignore/Fail/ extras/half-mutation.yaml >fail.yaml; pintle apply fail.yaml -r unchecked/commands.yaml | tail -1
     ";
     apply_refuses_flags_that_make_no_sense: "

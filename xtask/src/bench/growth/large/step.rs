@@ -21,6 +21,9 @@ const API_SERVER_CPU: Column = Column("api_server_cpu_s", "The API server's CPU 
 const SHORTEST_POLL: Duration = Duration::from_secs(1);
 const LONGEST_POLL: Duration = Duration::from_secs(10);
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(10);
+/// A policy that shows its progress more often than this is writing in a loop.
+const STATUS_INTERVAL: Duration = Duration::from_secs(2);
+const SYNCHRONIZING_POLICIES: usize = 2;
 /// A new leader lists all reports before it scans anything, and no count rises meanwhile.
 const STALL_TIMEOUT: Duration = Duration::from_secs(300);
 
@@ -92,9 +95,11 @@ impl<'a> Step<'a> {
             needed += writes.of(&format!("{resource} (409)")).min(configurations);
         }
         let other_policies_written = policy_versions(self.sandbox)?.difference(&self.policy_versions).count();
-        needed += writes
-            .of("clusterpolicies/status")
-            .saturating_sub(other_policies_written);
+        let statuses = writes.of("clusterpolicies/status");
+        let progress_reports = 2 + self.began.elapsed().div_duration_f64(STATUS_INTERVAL) as usize;
+        needed += statuses
+            .saturating_sub(other_policies_written)
+            .min(SYNCHRONIZING_POLICIES * progress_reports);
         Ok(writes.total() - needed)
     }
 }
