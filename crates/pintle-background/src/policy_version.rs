@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use pintle_policy::matcher::{TypeName, TypePattern};
 use pintle_policy::{Action, Entry, ExistingRuns, Generation, Phase, Policy, PolicySet, Program, Reads};
-use pintle_value::{Str, Value};
+use pintle_value::{Str, Value, format_str};
 
 use crate::Id;
 use crate::generated::labels;
@@ -28,6 +28,11 @@ pub(crate) struct Rule {
     /// A hash of the fields that say which objects a classic rule makes: see [`Generation::definition`]. Otherwise
     /// empty.
     pub(crate) definition: Str,
+}
+
+/// A policy's UID and generation, as they are stored to show later that it has not been edited.
+pub(crate) fn version_label(policy: &Policy) -> Str {
+    format_str!("{}/{}", policy.source.uid(), policy.source.generation())
 }
 
 impl PolicyVersion {

@@ -57,6 +57,8 @@ pub(crate) struct Evaluated {
     pub(crate) reads: Vec<Read>,
     /// Whether it depended on anything but the request and the trigger's Namespace.
     pub(crate) read_outside: bool,
+    /// Whether it made a look-up that `reads` does not list, such as an API call.
+    pub(crate) has_other_look_ups: bool,
     /// A read that failed and may yet succeed. The rule may have carried on with a default. The text is masked.
     pub(crate) failed_read: Option<String>,
     pub(crate) read_clock: bool,

@@ -41,7 +41,13 @@ impl<'a> RecordingWorld<'a> {
         answer
     }
 
+    /// A look-up whose answer is not recorded.
     fn remote<T>(&self, ask: impl FnOnce() -> LookUpResult<T>) -> LookUpResult<T> {
+        self.recorded.borrow_mut().has_other_look_ups = true;
+        self.send(ask)
+    }
+
+    fn send<T>(&self, ask: impl FnOnce() -> LookUpResult<T>) -> LookUpResult<T> {
         self.recorded.borrow_mut().read_outside = true;
         self.record_failure(match self.evaluator.read_from {
             ReadFrom::Memory | ReadFrom::Replay(_) => Err(world::Error::Unavailable("the network")),
@@ -71,7 +77,7 @@ impl<'a> RecordingWorld<'a> {
         };
         let objects = match cached {
             Some(objects) => objects,
-            None => self.remote(|| ask().map_err(explain))?,
+            None => self.send(|| ask().map_err(explain))?,
         };
         let mut recorded = self.recorded.borrow_mut();
         recorded.read_outside = true;

@@ -53,8 +53,6 @@ pub(super) enum Confirmation {
     Refused,
     /// The trigger has gone, or a later event does the same work.
     Obsolete,
-    /// It was stored, and a later event does the same work. Sync still needs it, to know since when a rule has applied.
-    Superseded,
     /// The object has changed in some other way, either instead or since. Only its history can tell.
     Overwritten,
 }
@@ -122,11 +120,7 @@ pub(super) fn confirm(
     let does_same_work =
         |other: &&Record| supersedes(other) && (overwrites(other) || !reads.contains(Reads::OLD_OBJECT));
     if is_overwritten && of_object.iter().any(does_same_work) {
-        let later = of_object.iter().filter(|other| is_later(other));
-        match later.min_by_key(|other| other.replaces()) {
-            Some(next) if record.is_continued_by(next) => Confirmation::Superseded,
-            _ => Confirmation::Obsolete,
-        }
+        Confirmation::Obsolete
     } else if is_overwritten && !is_trusted {
         Confirmation::Overwritten
     } else {

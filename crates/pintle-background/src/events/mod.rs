@@ -5,7 +5,6 @@
 //!
 //! 1. `confirm` compares its recorded writes with the stored object, the newest first.
 //! 2. The confirmed ones run, the oldest first. `mutate` and `generate` do the work, and sync is told of the write.
-//!    Of writes that a later one has overwritten, sync is told of the first, and no other rule runs.
 //! 3. What an earlier event failed to do is dropped from it if a later one does the same, so that few can pile up.
 //! 4. Finished requests are deleted, the oldest first, so that none is ever repeated without those after it.
 //!

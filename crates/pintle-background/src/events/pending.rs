@@ -32,8 +32,6 @@ pub(super) struct PendingRequest {
     /// `None` for a hint from a webhook in this process.
     stored: Option<Arc<StoredRequest>>,
     pub(super) state: RequestState,
-    /// Whether a later request runs its rules, so that it is only passed to sync.
-    pub(super) is_superseded: bool,
     /// When to take the next step.
     pub(super) due: Instant,
     pub(super) received: Instant,
@@ -71,7 +69,6 @@ impl PendingRequest {
             record,
             stored,
             state: RequestState::Unconfirmed,
-            is_superseded: false,
             due: Instant::now(),
             received: Instant::now(),
             polling: None,

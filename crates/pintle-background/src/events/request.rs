@@ -162,20 +162,10 @@ impl RequestPass<'_> {
                 waiting: confirmed.map(|it| &it.record).filter(is_comparable).collect(),
                 finished: events.finished.iter().filter(is_comparable).collect(),
             };
-            let confirmation = self.confirm_one(pending, live, &others).await;
-            match confirmation {
-                Ok(stored @ (Confirmation::Stored | Confirmation::Superseded)) => {
+            match self.confirm_one(pending, live, &others).await {
+                Ok(Confirmation::Stored) => {
                     pending.state = RequestState::Confirmed;
-                    pending.is_superseded = stored == Confirmation::Superseded;
                     pending.due = Instant::now();
-                    // Of a series of superseded writes, sync needs only the first.
-                    if let Some(next) = later
-                        .iter_mut()
-                        .find(|it| it.state == RequestState::Confirmed && it.is_superseded)
-                        && pending.record.is_continued_by(&next.record)
-                    {
-                        next.finish();
-                    }
                 }
                 Ok(Confirmation::NotYet) if pending.received.elapsed() < CONFIRM_WITHIN.unsigned_abs() => {
                     pending.poll_again();
@@ -242,13 +232,16 @@ impl RequestPass<'_> {
 
     async fn run_all(&self, events: &mut TriggerEvents, live: &LiveTrigger) {
         for position in 0..events.requests.len() {
-            let Some((earlier, [pending, ..])) = events.requests.split_at_mut_checked(position) else {
+            let Some((earlier, [pending, later @ ..])) = events.requests.split_at_mut_checked(position) else {
                 continue;
             };
             if !pending.is_due(RequestState::Confirmed) {
                 continue;
             }
-            let result = run_request(self.runner, &self.policy_version, pending, live).await;
+            // One write has a request for each phase.
+            let mut later_of_phase = later.iter().filter(|it| it.record.phase == pending.record.phase);
+            let is_latest = later_of_phase.all(|it| it.record.request_kind != RequestKind::Trigger);
+            let result = run_request(self.runner, &self.policy_version, pending, live, is_latest).await;
             self.merge_into(pending, earlier);
             if let Err(error) = result {
                 pending.fail(self.runner, &self.policy_version, &error).await;
@@ -273,16 +266,7 @@ impl RequestPass<'_> {
     /// Takes from the `earlier` requests, which have failed, the work that `later` has just done or tried.
     fn merge_into(&self, later: &PendingRequest, earlier: &mut [PendingRequest]) {
         let reads = self.reads(&later.record);
-        let mut all_failed: Vec<_> = earlier
-            .iter_mut()
-            .filter(|it| it.state == RequestState::Confirmed)
-            .collect();
-        // Until sync has evaluated it, only the first write shows since when its rules have applied.
-        let is_unevaluated = |it: &PendingRequest| !it.record.rules.is_empty() && it.progress.could_not_evaluate_sync();
-        if let Some(first) = all_failed.iter().position(|it| is_unevaluated(it)) {
-            all_failed.remove(first);
-        }
-        for failed in all_failed {
+        for failed in earlier.iter_mut().filter(|it| it.state == RequestState::Confirmed) {
             let (ours, theirs) = (&failed.record, &later.record);
             // An update that changes nothing restarts nothing, so it cannot stand in for one that does.
             let may_write_as_much =

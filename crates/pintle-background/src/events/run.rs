@@ -107,11 +107,6 @@ impl EventProgress {
         self.sync_error.as_ref() == Some(error)
     }
 
-    /// Whether sync failed to read something, and so does not know yet which objects the rules want.
-    pub(super) fn could_not_evaluate_sync(&self) -> bool {
-        matches!(self.sync_error, Some(Error::Unavailable(_)))
-    }
-
     /// Gives up what a `later` event has done or has itself failed at. Says whether nothing is left.
     ///
     /// Where both failed before they came to any object, the later one may yet turn out to have no work. So that counts
@@ -131,12 +126,14 @@ impl EventProgress {
     }
 }
 
-/// Tells sync of a confirmed write, and runs the other rules that it matched.
+/// Tells sync of a confirmed write, and runs the other rules that it matched. `is_latest` says that no later
+/// write of the trigger has been recorded.
 pub(super) async fn run_request(
     runner: &EventRunner,
     policy_version: &PolicyVersion,
     pending: &mut PendingRequest,
     live: &LiveTrigger,
+    is_latest: bool,
 ) -> Result<(), Error> {
     let cx = &runner.shared.cx;
     if !pending.load(&runner.shared).await? {
@@ -149,11 +146,7 @@ pub(super) async fn run_request(
     let recorded = pending.request(cx).await?;
     let revision = pending.revision();
     let PendingRequest {
-        record,
-        progress,
-        hold,
-        is_superseded,
-        ..
+        record, progress, hold, ..
     } = pending;
     let sent = recorded.as_ref().map(|request| request.object().clone());
     let Some(request) = with_current_trigger(&cx.api, record, recorded, live).await? else {
@@ -189,6 +182,8 @@ pub(super) async fn run_request(
                 sent: sent.as_ref().unwrap_or(request.object()),
                 rules: synchronized,
                 time: record.time,
+                admitted_under: &record.admitted_under,
+                is_latest,
                 user: record.username(),
                 depth,
                 hold: hold.take(),
@@ -198,9 +193,6 @@ pub(super) async fn run_request(
             of_sync.has_failed_whole = result.is_err();
             progress.sync_error = result.clone().err();
         }
-    }
-    if *is_superseded {
-        return result;
     }
     let event = Event {
         request: &request,

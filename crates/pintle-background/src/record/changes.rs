@@ -10,7 +10,7 @@ use crate::rehearsal::tells_origin;
 /// This many paths are enough to tell one write from another.
 const MAX_PATHS: usize = 32;
 /// The server sets these after admission.
-pub(super) const SERVER_FIELDS: [&str; 3] = ["managedFields", "resourceVersion", "generation"];
+const SERVER_FIELDS: [&str; 3] = ["managedFields", "resourceVersion", "generation"];
 
 /// The paths of the changed fields. The values are left out, because this is stored unencrypted. A list counts as one field.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

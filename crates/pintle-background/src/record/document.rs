@@ -7,7 +7,6 @@ use pintle_policy::{Kind, Phase};
 use pintle_value::{Gvk, Str, Value, format_str, json};
 
 use super::Changes;
-use super::transition::Transition;
 use crate::api::Selection;
 use crate::generated::labels;
 use crate::id::{Id, creation_time, slim, stub};
@@ -17,7 +16,7 @@ const API_VERSION: &str = "kyverno.io/v2";
 const KIND: &str = "UpdateRequest";
 const REQUEST_KIND: &str = "updaterequest.kyverno.io/occasion";
 const CHANGES: &str = "updaterequest.kyverno.io/changes";
-const TRANSITION: &str = "updaterequest.kyverno.io/transition";
+const POLICY_VERSION: &str = "updaterequest.kyverno.io/policy-version";
 /// The message of a request that is not to be confirmed by a later write.
 pub(crate) const NOT_STORED: &str = "the API server did not store the write";
 const MUTATE_LABELS: &str = "mutate.updaterequest.kyverno.io";
@@ -53,8 +52,9 @@ pub(crate) struct Record {
     pub(crate) uid: Str,
     /// The fields that an update changes.
     pub(crate) changes: Changes,
-    /// Only for an update that triggers a generate rule.
-    pub(super) transition: Option<Transition>,
+    /// The [version](crate::policy_version::version_label) of the policy whose generate rules applied to the write.
+    /// Empty if that is not known.
+    pub(crate) admitted_under: Str,
     pub(crate) time: Timestamp,
     /// Whether it has been tried before by an engine that leaves no receipts.
     pub(crate) lacks_receipts: bool,
@@ -136,8 +136,8 @@ impl Record {
         if !self.changes.is_empty() {
             document.set(&["metadata", "annotations", CHANGES], json!(self.changes).to_string());
         }
-        if let Some(transition) = &self.transition {
-            document.set(&["metadata", "annotations", TRANSITION], transition.to_string());
+        if !self.admitted_under.is_empty() {
+            document.set(&["metadata", "annotations", POLICY_VERSION], &self.admitted_under);
         }
         document.set(&["spec"], spec);
         document
@@ -233,7 +233,7 @@ impl Record {
             subject: Id::default(),
             uid: Str::default(),
             changes: serde_json::from_str(document.annotations()[CHANGES].text()).unwrap_or_default(),
-            transition: Transition::parse(document.annotations()[TRANSITION].text()),
+            admitted_under: document.annotations()[POLICY_VERSION].text().into(),
             lacks_receipts: !status["message"].is_null() && document.annotations().get(CHANGES).is_none(),
             time: creation_time(document).unwrap_or_default(),
             review: spec["context"]["admissionRequestInfo"]["admissionRequest"].clone(),
@@ -298,14 +298,6 @@ impl Record {
     /// The resourceVersion of the state that the write replaces; 0 if there is none.
     pub(crate) fn replaces(&self) -> u64 {
         self.review["oldObject"].revision()
-    }
-
-    /// Whether `next` updates what this update sent, and triggers its rules too.
-    pub(crate) fn is_continued_by(&self, next: &Self) -> bool {
-        let (Some(ours), Some(theirs)) = (&self.transition, &next.transition) else {
-            return false;
-        };
-        ours.leads_to(theirs) && self.rules.iter().all(|rule| next.rules.contains(rule))
     }
 
     /// Leaves only what tells the objects from others, to save memory while the record waits.

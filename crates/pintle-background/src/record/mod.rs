@@ -13,7 +13,6 @@
 mod changes;
 mod document;
 mod select;
-mod transition;
 
 use std::sync::Arc;
 use std::time::Duration;

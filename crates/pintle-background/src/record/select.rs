@@ -8,17 +8,18 @@ use pintle_value::Str;
 
 use super::Changes;
 use super::document::{Record, RequestKind, stored_review};
-use super::transition::Transition;
 use crate::evaluate::may_apply;
 use crate::generated::labels;
 use crate::id::{Id, slim};
 use crate::keys::Keys;
+use crate::policy_version::version_label;
 
 /// A record that has yet to be named and sealed.
 #[derive(Clone, Debug)]
 pub(super) struct Draft {
     policy: pintle_policy::Id,
     policy_uid: Str,
+    admitted_under: Str,
     phase: Phase,
     request_kind: RequestKind,
     rules: Vec<Str>,
@@ -177,6 +178,10 @@ impl Draft {
         Self {
             policy: entry.policy.id.clone(),
             policy_uid: entry.policy.source.uid().into(),
+            admitted_under: match entry.rule.action.phase() {
+                Phase::Generate => version_label(&entry.policy),
+                _ => Str::default(),
+            },
             phase: entry.rule.action.phase(),
             request_kind,
             rules: Vec::new(),
@@ -192,6 +197,10 @@ impl Draft {
         };
         self.rules.push(name.clone());
         self.reads_old |= entry.reads.contains(Reads::OLD_OBJECT);
+        // An exception may keep the rule from applying now, and be gone when the leader evaluates it.
+        if !entry.exceptions.is_empty() {
+            self.admitted_under = Str::default();
+        }
     }
 
     /// Whether the work must survive a failover. Other work need not, since a new leader checks every generated object.
@@ -225,12 +234,6 @@ impl Draft {
             request_kind.as_str(),
             request.operation()
         );
-        let is_update = request.operation() == Operation::Update && subresource.is_empty();
-        let transition = if is_update && phase == Phase::Generate && !rules.is_empty() {
-            Transition::of(request, keys)
-        } else {
-            None
-        };
         Record {
             name: format!(
                 "ur-{}",
@@ -244,7 +247,7 @@ impl Draft {
             } else {
                 Changes::default()
             },
-            transition,
+            admitted_under: self.admitted_under.clone(),
             time,
             lacks_receipts: false,
             review: stored_review(request, request_kind, self.reads_old, keys),

@@ -7,7 +7,6 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
-use pintle_value::Value;
 
 use super::Reconciler;
 use super::decide::Claims;
@@ -37,17 +36,6 @@ impl AllClaims {
         let reconcilers = self.reconcilers();
         let mut ownerships = reconcilers.iter().filter_map(|it| it.store.ownership(object));
         ownerships.any(|ownership| ownership.uid == uid)
-    }
-
-    /// Whether a rule that is still in force came to want an object, for any trigger, before `live` was created.
-    pub(super) fn precede_creation_of(&self, object: &Arc<Id>, live: &Value) -> bool {
-        self.reconcilers().iter().any(|reconciler| {
-            let policy = reconciler.store.policy();
-            let inventory = reconciler.store.inventory();
-            let mut claims = inventory.claims_on(object);
-            claims
-                .any(|(rule, claim)| policy.synchronized_rule(rule).is_some() && !claim.since.follows_creation_of(live))
-        })
     }
 
     /// Compares the claim of one trigger and rule with all others. Also gives the policy of the strongest other one.

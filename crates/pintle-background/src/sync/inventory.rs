@@ -33,6 +33,9 @@ pub(super) struct RuleMatch {
     /// Since when the rule has been waiting for a source.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) awaiting: Option<ServerTime>,
+    /// The versions of the policy and of the trigger for which that time holds.
+    #[serde(rename = "awaitingVersions", skip_serializing_if = "Str::is_empty")]
+    pub(super) awaiting_versions: Str,
     pub(super) claims: Vec<Claim>,
 }
 
@@ -51,7 +54,7 @@ impl RuleMatch {
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Claim {
     pub(super) object: Arc<Id>,
-    /// The second in which the rule came to want it.
+    /// The second in which the rule came to want it. Zero if the claim was discovered, and has not been wanted since.
     pub(super) since: ServerTime,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) source: Option<Arc<Id>>,
@@ -277,13 +280,6 @@ impl Inventory {
         let from = self.claims.range((Arc::clone(object), strongest)..);
         from.take_while(move |(claimed, _)| claimed == object)
             .map(|(_, claimant)| claimant)
-    }
-
-    /// Each claim on an object, with the name of its rule.
-    pub(super) fn claims_on<'a>(&'a self, object: &'a Arc<Id>) -> impl Iterator<Item = (&'a Str, &'a Claim)> {
-        let rule_matches = self.claimants(object).flat_map(|it| self.rule_matches(&it.trigger));
-        let claims = rule_matches.flat_map(|it| it.claims.iter().map(|claim| (&it.rule, claim)));
-        claims.filter(move |(_, claim)| claim.object == *object)
     }
 
     /// The trigger that has the strongest claim on an object.

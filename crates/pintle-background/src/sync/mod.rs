@@ -97,6 +97,10 @@ pub(crate) struct TriggerWrite<'a> {
     /// The rules with sync that the request matches.
     pub(crate) rules: Vec<&'a Rule>,
     pub(crate) time: Timestamp,
+    /// The version of the policy whose rules applied at that time. Empty if that is not known.
+    pub(crate) admitted_under: &'a Str,
+    /// Whether no later write of the trigger has been recorded.
+    pub(crate) is_latest: bool,
     pub(crate) user: &'a str,
     /// How many writes of ours led to it.
     pub(crate) depth: u8,
@@ -196,6 +200,8 @@ impl Reconciler {
                 request: request.clone(),
                 sent: write.sent.clone(),
                 time: write.time,
+                admitted_under: write.admitted_under.clone(),
+                is_latest: write.is_latest,
             })),
         });
         let progress = Progress::default();

@@ -114,12 +114,7 @@ impl<'a> DesiredObject<'a> {
         if is_generated {
             self.keep_random_values(live);
         }
-        let was_there_first = !is_generated
-            && self.item.since.follows_creation_of(live)
-            && !reconciler
-                .shared
-                .claims
-                .precede_creation_of(&self.item.claim.object, live);
+        let was_there_first = !is_generated && self.item.since.follows_creation_of(live);
         let synced = synced.filter(|synced| is_ours && synced.uid == live.uid());
         let mut difference = self.difference(live, synced, is_ours, was_there_first).await?;
         // What another policy left behind can be adopted where that loses nothing.

@@ -120,6 +120,8 @@ impl Reconciliation<'_> {
             self.work.found.extend(found);
         }
         self.work.discover = false;
+        // A new claim must not be older than the state of the trigger that it rests on.
+        inputs.now = cx.api.now();
         inputs.candidates = self.candidates();
 
         let revision = trigger.revision();
@@ -204,6 +206,7 @@ impl Reconciliation<'_> {
         } else {
             (None, self.classify_unread().await?)
         };
+        inputs.now = api.now();
         inputs.candidates = self.candidates();
         let revision = trigger.revision();
         let given = inputs.clone();

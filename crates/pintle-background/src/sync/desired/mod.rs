@@ -5,6 +5,7 @@
 
 mod random;
 mod run;
+mod since;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -15,6 +16,7 @@ use pintle_policy::matcher::ApiType;
 use pintle_value::{Str, Value};
 pub(super) use random::{Variant, Variants};
 use run::{Conclusion, RuleRun};
+use since::WantedSince;
 
 use super::decide::{Evaluation, RuleState, TriggerState};
 use super::inventory::{Claim, RuleMatch, ServerTime};
@@ -51,6 +53,9 @@ pub(super) struct AdmittedWrite {
     /// The trigger as the write left it.
     pub(super) sent: Value,
     pub(super) time: Timestamp,
+    /// See [`TriggerWrite`](super::TriggerWrite) for these two.
+    pub(super) admitted_under: Str,
+    pub(super) is_latest: bool,
 }
 
 pub(super) enum ObservedTrigger {
@@ -130,7 +135,8 @@ struct Builder<'a> {
     inputs: &'a Inputs,
     evaluator: &'a Evaluator<'a>,
     desired: DesiredState,
-    /// The claims from before this evaluation, by rule and object.
+    /// The claims from before this evaluation, by rule and object. Those of an earlier trigger or policy of the same
+    /// name are left out.
     earlier_claims: BTreeMap<(Str, Arc<Id>), &'a Claim>,
     /// The rule and the name of each object in `desired`.
     added: BTreeSet<(Str, Arc<Id>)>,
@@ -141,6 +147,10 @@ struct Builder<'a> {
 pub(super) fn desired_state(inputs: &Inputs, trigger: &ObservedTrigger, evaluator: &Evaluator<'_>) -> DesiredState {
     let mut earlier_claims = BTreeMap::new();
     for Candidate { rule_match, .. } in &inputs.candidates {
+        let is_same_trigger = matches!(trigger, ObservedTrigger::Present(_, it) if rule_match.trigger_uid == it.uid());
+        if !is_same_trigger || rule_match.policy_uid != inputs.policy.history.policy_uid {
+            continue;
+        }
         for claim in &rule_match.claims {
             earlier_claims
                 .entry((rule_match.rule.clone(), Arc::clone(&claim.object)))
@@ -234,11 +244,8 @@ impl Builder<'_> {
         }
         rule_match.policy_uid.clone_from(&inputs.policy.history.policy_uid);
         rule_match.trigger_uid = object.uid().into();
-        let since = rule_match.awaiting.unwrap_or(match &candidate.evidence {
-            Evidence::Admitted(write) => ServerTime::of(write.time, object),
-            _ => ServerTime::after(inputs.now),
-        });
-        self.add_run(&candidate.evidence, rule, run, since, rule_match)
+        let since = WantedSince::new(candidate, rule, object, &run, inputs.now);
+        self.add_run(&candidate.evidence, rule, run, &since, rule_match)
     }
 
     /// Whether newer matches of the rule apply, and want all that this one has a claim on.
@@ -256,7 +263,7 @@ impl Builder<'_> {
         evidence: &Evidence,
         rule: &Rule,
         mut run: RuleRun,
-        since: ServerTime,
+        since: &WantedSince,
         rule_match: &mut RuleMatch,
     ) -> Conclusion {
         if run.conclusion.applies {
@@ -273,15 +280,11 @@ impl Builder<'_> {
         }
         let mut conclusion = run.conclusion;
         rule_match.cause = run.cause;
-        rule_match.awaiting = (!conclusion.missing_sources.is_empty()).then_some(since);
+        since.note_waiting(rule_match, !conclusion.missing_sources.is_empty());
         for manifest in run.manifests {
             let variants = run.variants.remove(&manifest.id);
-            let since = if run.wanted_later.contains(&manifest.id) {
-                ServerTime::after(self.inputs.now)
-            } else {
-                since
-            };
-            let claim = self.add_object(rule, manifest, evidence, since, &conclusion.seed, variants);
+            let since = since.of(&manifest.id);
+            let claim = self.add_object(rule, manifest, since, &conclusion.seed, variants);
             rule_match.claims.extend(claim);
         }
 
@@ -310,18 +313,15 @@ impl Builder<'_> {
         &mut self,
         rule: &Rule,
         manifest: Manifest,
-        evidence: &Evidence,
         since: ServerTime,
         seed: &Str,
         variants: Option<Variants>,
     ) -> Option<Claim> {
         let key = (rule.name().clone(), Arc::new(manifest.id.clone()));
         let earlier = self.earlier_claims.get(&key);
-        let since = match (earlier, evidence) {
-            (None, _) => since,
-            // A list or a later write may have shown us the trigger before this write's turn came.
-            (Some(claim), Evidence::Admitted(_)) => claim.since.min(since.rounded_up()),
-            (Some(claim), _) => claim.since,
+        let since = match earlier {
+            Some(claim) if claim.since != ServerTime::default() => claim.since,
+            _ => since,
         };
         let claim = Claim {
             object: Arc::clone(earlier.map_or(&key.1, |claim| &claim.object)),

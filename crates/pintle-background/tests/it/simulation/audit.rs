@@ -11,7 +11,7 @@ use pintle_value::{Str, Value};
 use tokio::time::Instant;
 
 use super::model::{Claim, Model, Moment, RuleOf};
-use super::policies::{NEVER_STORED, Rule};
+use super::policies::{NEVER_STORED, Rule, Trigger};
 use super::rollouts::Rollouts;
 use super::run::Tally;
 use super::steps::Step;
@@ -28,10 +28,11 @@ pub(super) const CLOCK_RESOLUTION: Duration = Duration::from_secs(3);
 pub(super) struct TrackedSecret {
     pub(super) created: Instant,
     pub(super) is_made_by_leader: bool,
-    /// Whether a rule wanted an object of its name when it was made.
-    pub(super) was_wanted_at_creation: bool,
-    /// The data of a user's own object, which was there before any rule applied to it.
+    /// The data of a user's own object, which no rule claimed when it was created.
     pub(super) own_data: Option<Value>,
+    /// The rules and triggers whose claims had ended when a user created it, though a leader may not have seen that. If
+    /// one of them claims it again in that round, Pintle may take the two claims for one.
+    lapsed_claimants: BTreeSet<(Rule, Trigger)>,
     /// The rules that made it or that could have adopted it, each with the last time at which it wanted it.
     pub(super) owners: BTreeMap<RuleOf, Instant>,
     /// Whether Pintle may rightly be in doubt that it is its own to delete.
@@ -48,6 +49,12 @@ pub(super) struct Audit {
     /// The writes of policies in this round.
     pub(super) policy_writes: Vec<Written>,
     pub(super) is_key_lost: bool,
+    /// The triggers that this round writes once, with no other step that could cost that write its time.
+    pub(super) written_once: BTreeSet<Trigger>,
+    /// The names under which a leader has ever labelled an object.
+    pub(super) generated: BTreeSet<Id>,
+    /// When each time without a leader began, and when it ended.
+    outages: Vec<(Instant, Option<Instant>)>,
     /// Whether a user has written anything in this round.
     is_disturbed: bool,
     round_trip: Duration,
@@ -64,6 +71,9 @@ impl Audit {
             tally: Tally::default(),
             policy_writes: Vec::new(),
             is_key_lost: false,
+            written_once: BTreeSet::new(),
+            generated: BTreeSet::new(),
+            outages: Vec::new(),
             is_disturbed: false,
             round_trip: Duration::ZERO,
             position: 0,
@@ -82,11 +92,10 @@ impl Audit {
             )
         };
         self.model.has_no_faults = !steps.iter().any(is_fault);
-        let loses_history = steps.iter().any(|step| matches!(step, Compact | DeleteKey));
-        // Requests that fail are merged, and the next leader finds only some of them.
-        let fails_calls = steps.iter().any(|step| matches!(step, Deny(..) | Network(1.., _)));
-        let ends_leader = steps.iter().any(|step| matches!(step, KillLeader | KillAll | Crash(_)));
-        self.model.may_lose_history = !self.model.has_no_faults && (loses_history || fails_calls && ends_leader);
+        self.written_once = written_once(steps);
+        for tracked in self.secrets.values_mut() {
+            tracked.lapsed_claimants.clear();
+        }
         let latencies = steps.iter().filter_map(|step| {
             if let Network(_, latency) = step {
                 Some(*latency)
@@ -96,6 +105,22 @@ impl Audit {
         });
         // There, through the webhook, and back.
         self.round_trip = Duration::from_millis(3 * latencies.max().unwrap_or_default().max(2));
+    }
+
+    /// Notes that the leader has been killed, or that one runs again.
+    pub(super) fn note_leader(&mut self, is_running: bool) {
+        match (self.outages.last_mut(), is_running) {
+            (Some((_, end @ None)), true) => *end = Some(Instant::now()),
+            (Some((_, None)), false) | (_, true) => {}
+            (_, false) => self.outages.push((Instant::now(), None)),
+        }
+    }
+
+    /// The last time up to `at` when a leader may have run.
+    fn last_led(&self, at: Instant) -> Instant {
+        let mut outages = self.outages.iter();
+        let outage = outages.find(|(began, end)| *began <= at && end.is_none_or(|end| at < end));
+        outage.map_or(at, |(began, _)| *began)
     }
 
     pub(super) fn read(&mut self, cluster: &Cluster) -> Result<(), String> {
@@ -128,12 +153,12 @@ impl Audit {
         if self.model.observe(write) {
             self.rollouts.observe(write, &self.model);
             let claims = &self.model.now().claims;
-            for (copy, tracked) in self
-                .secrets
-                .iter_mut()
-                .filter(|(_, tracked)| *stored < tracked.created + CLOCK_RESOLUTION)
-            {
-                if claims.iter().any(|claim| claim.copy == *copy) {
+            for (copy, tracked) in &mut self.secrets {
+                let may_seem_earlier = |claim: &Claim| {
+                    *stored < tracked.created + CLOCK_RESOLUTION
+                        || tracked.lapsed_claimants.contains(&(claim.rule.1, claim.trigger))
+                };
+                if claims.iter().any(|it| it.reserves(copy) && may_seem_earlier(it)) {
                     tracked.own_data = None;
                 }
             }
@@ -141,7 +166,9 @@ impl Audit {
             self.secrets.remove(id);
         } else if old.is_null() {
             let mut tracked = self.track(write);
-            if tracked.triggers.is_empty() && new.labels().is_null() {
+            let is_claimed = self.model.now().claims.iter().any(|claim| claim.reserves(id));
+            if !is_claimed && new.labels().is_null() {
+                tracked.lapsed_claimants = self.model.possible_claimants(id, self.last_led(*stored));
                 tracked.own_data = Some(new["data"].clone());
             }
             self.secrets.insert(id.clone(), tracked);
@@ -176,7 +203,7 @@ impl Audit {
         TrackedSecret {
             created: write.stored,
             is_made_by_leader: write.user == BACKGROUND,
-            was_wanted_at_creation: self.model.now().claims.iter().any(|claim| claim.wants(&write.id)),
+            lapsed_claimants: BTreeSet::new(),
             own_data: None,
             owners: BTreeMap::new(),
             // The time that it signed is then not the time of its creation.
@@ -198,6 +225,9 @@ impl Audit {
             return Err("it has the value of a write that was refused or was a dry run".into());
         }
         self.model.note_recent(write.stored);
+        if !new.labels().is_null() {
+            self.generated.insert(id.clone());
+        }
         if new.is_null() || new.is_terminating() && !old.is_terminating() {
             self.judge_deletion(write, holdups)?;
         } else if !self.model.may_create(id, self.oldest_cache(write)) && old["data"] != new["data"] {
@@ -249,6 +279,9 @@ impl Audit {
         if tracked.own_data.iter().flat_map(Value::entries).any(is_lost) {
             return Err("it was the user's before the rule came to apply, and was overwritten".into());
         }
+        if new.labels().is_null() && old["data"].entries().any(is_lost) {
+            return Err("it was overwritten without being taken over".into());
+        }
         let password = &old["data"]["password"];
         if !password.is_null()
             && *password != new["data"]["password"]
@@ -299,6 +332,22 @@ impl Audit {
             Err(fault)
         }
     }
+}
+
+/// A write keeps its time only if it is the trigger's last, and the policy and the sources stay as they are. After a
+/// call has failed, a retry may evaluate the trigger before the write's turn comes again.
+fn written_once(steps: &[Step]) -> BTreeSet<Trigger> {
+    use Step::{Deny, Network, Policy, Refused, Remake, Source};
+    let mut writes = Vec::new();
+    for step in steps {
+        match step {
+            Policy(..) | Source(..) | Remake(..) | Deny(..) | Network(1.., _) => return BTreeSet::new(),
+            Step::Trigger(trigger, _) | Refused(trigger, _) => writes.push(*trigger),
+            _ => {}
+        }
+    }
+    let is_single = |trigger: &Trigger| writes.iter().filter(|it| *it == trigger).count() == 1;
+    Trigger::ALL.into_iter().filter(is_single).collect()
 }
 
 /// Whether a Secret may be deleted at a moment, or else why not. One that stays wanted so keeps its UID.

@@ -7,7 +7,7 @@ use pintle_background::Id;
 use pintle_value::{Str, Value, json};
 use tokio::time::Instant;
 
-use super::audit::{CLOCK_RESOLUTION, LONGEST_LAG_WITHOUT_FAULTS};
+use super::audit::LONGEST_LAG_WITHOUT_FAULTS;
 use super::policies::{Rule, SOURCES, Spec, Trigger, token};
 use crate::cluster::{Written, id};
 
@@ -30,14 +30,18 @@ pub(super) struct Claim {
     pub(super) content: Value,
     /// Since when Pintle is bound to know of it: the webhook recorded its trigger, or the rule runs on what exists.
     pub(super) known_since: Option<Instant>,
-    /// An object that is created from then on must be taken over. Of an earlier one, Pintle may be unable to prove that
-    /// it came after the rule wanted it.
-    pub(super) takes_over_from: Option<Instant>,
+    /// From when a leader is bound to have evaluated it, whatever else has happened.
+    pub(super) settled_from: Option<Instant>,
 }
 
 impl Claim {
     pub(super) fn wants(&self, copy: &Id) -> bool {
         self.sync && self.copy == *copy && !self.content.is_null()
+    }
+
+    /// Whether it wants the object, or only waits for the source that it names.
+    pub(super) fn reserves(&self, copy: &Id) -> bool {
+        self.sync && self.copy == *copy && (!self.content.is_null() || self.rule.1 != Rule::List)
     }
 
     pub(super) fn is_met_by(&self, secret: &Value) -> bool {
@@ -70,6 +74,9 @@ pub(super) struct Moment {
     pub(super) began: Instant,
     pub(super) claims: Vec<Claim>,
     pub(super) settings: BTreeMap<RuleOf, RuleSettings>,
+    selected_triggers: Vec<Trigger>,
+    /// For each source, whether a `cloneList` selects it.
+    listed_sources: [bool; 2],
 }
 
 pub(super) struct Model {
@@ -80,10 +87,6 @@ pub(super) struct Model {
     pub(super) round_began: Instant,
     /// Whether this round has no fault of any kind.
     pub(super) has_no_faults: bool,
-    /// Whether this round may lose the proof that a write was stored, once the write has been overwritten.
-    pub(super) may_lose_history: bool,
-    /// The sources that have been written in this round.
-    written_sources: BTreeSet<usize>,
     /// Whether the webhook has missed a write of a trigger in this round.
     pub(super) needs_resync: bool,
     /// When each rule, with whether it syncs, was last in force in this round, and when each trigger was last selected.
@@ -106,11 +109,11 @@ impl Model {
                 began,
                 claims: Vec::new(),
                 settings: BTreeMap::new(),
+                selected_triggers: Vec::new(),
+                listed_sources: [false; 2],
             }],
             round_began: began,
             has_no_faults: true,
-            may_lose_history: false,
-            written_sources: BTreeSet::new(),
             needs_resync: false,
             recent_rules: BTreeMap::new(),
             recent_triggers: BTreeMap::new(),
@@ -129,10 +132,9 @@ impl Model {
         self.round_began = Instant::now();
         let mut settled = self.now().clone();
         for claim in &mut settled.claims {
-            claim.takes_over_from = claim.takes_over_from.map(|from| from.min(self.round_began));
+            claim.settled_from = claim.settled_from.map(|from| from.min(self.round_began));
         }
         self.moments = vec![settled];
-        self.written_sources.clear();
         self.needs_resync = false;
         self.recent_rules.clear();
         self.recent_triggers.clear();
@@ -174,6 +176,28 @@ impl Model {
         self.asked_once.contains(copy) || self.asked_since(from, true).contains(copy)
     }
 
+    /// The rules and triggers for which a leader may have claimed an object in this round, if none ran after `until`.
+    /// They need not have been there at the same time, since they come from different caches.
+    pub(super) fn possible_claimants(&self, copy: &Id, until: Instant) -> BTreeSet<(Rule, Trigger)> {
+        let moments = || self.moments.iter().filter(|moment| moment.began <= until);
+        let was_listed = |source: usize| moments().any(|moment| moment.listed_sources[source]);
+        let triggers: BTreeSet<_> = moments().flat_map(|moment| &moment.selected_triggers).collect();
+        let mut settings: Vec<_> = moments().flat_map(|moment| &moment.settings).collect();
+        settings.retain(|(_, settings)| settings.is_in_force && settings.sync);
+        let rules: BTreeSet<_> = settings.iter().map(|((_, rule), _)| *rule).collect();
+        let mut claimants = BTreeSet::new();
+        for rule in rules {
+            for trigger in &triggers {
+                for (path, source) in rule.products(**trigger) {
+                    if id("Secret", &path) == *copy && (rule != Rule::List || source.is_some_and(was_listed)) {
+                        claimants.insert((rule, **trigger));
+                    }
+                }
+            }
+        }
+        claimants
+    }
+
     /// The moments that lasted until `from` or later.
     pub(super) fn since(&self, from: Instant) -> &[Moment] {
         &self.moments[self
@@ -206,7 +230,6 @@ impl Model {
             .iter()
             .position(|name| id.namespace == "sources" && id.name == *name);
         self.note_recent(write.stored);
-        self.written_sources.extend(source);
         match (trigger, source) {
             (Some(trigger), _) => self.triggers[trigger as usize] = new.clone(),
             (_, Some(source)) => self.sources[source] = new.clone(),
@@ -222,7 +245,11 @@ impl Model {
         for policy in self.policies.values() {
             self.claim(policy, write, &mut claims);
         }
+        let is_selected = |trigger: &Trigger| self.triggers[*trigger as usize].labels()["active"] == "true";
+        let selected_triggers = Trigger::ALL.into_iter().filter(is_selected).collect();
         self.moments.push(Moment {
+            selected_triggers,
+            listed_sources: self.sources.each_ref().map(|it| it.labels()["shared"] == "true"),
             began: write.stored,
             claims,
             settings: self.settings(write.stored),
@@ -262,45 +289,28 @@ impl Model {
                         sync: spec.sync,
                         content: self.content(rule.1, spec, object, source),
                         known_since,
-                        takes_over_from: None,
+                        settled_from: None,
                     };
-                    claim.takes_over_from = self.takes_over_from(&claim, source, policy, write);
+                    claim.settled_from = self.settled_from(&claim, write);
                     claims.push(claim);
                 }
             }
         }
     }
 
-    /// A recorded write of the trigger carries its time. A change of the policy or of a source does not, and counts
-    /// from when the leader is bound to have seen it.
-    fn takes_over_from(
-        &self,
-        claim: &Claim,
-        source: Option<usize>,
-        policy: &Value,
-        write: &Written,
-    ) -> Option<Instant> {
+    /// A claim that was there before the `write` keeps its time. Under faults, a new one settles only with the round.
+    fn settled_from(&self, claim: &Claim, write: &Written) -> Option<Instant> {
         if claim.known_since.is_none() || claim.content.is_null() {
             return None;
         }
-        let writes_trigger = write.id == *claim.trigger.id();
-        let has_settled_source = source.is_none_or(|source| !self.written_sources.contains(&source));
-        let delay = if writes_trigger && Self::was_recorded(write, policy) && has_settled_source {
-            CLOCK_RESOLUTION
-        } else if self.has_no_faults {
+        let delay = if self.has_no_faults {
             LONGEST_LAG_WITHOUT_FAULTS
         } else {
             NEXT_ROUND
         };
-        let by_this_write = write.stored + delay;
-
         let is_same = |it: &&Claim| it.rule == claim.rule && it.trigger == claim.trigger && it.copy == claim.copy;
-        let before = self.now().claims.iter().find(is_same).and_then(|it| it.takes_over_from);
-        let may_hide_earlier_write = writes_trigger && self.may_lose_history;
-        match before {
-            Some(before) if before <= self.round_began || !may_hide_earlier_write => Some(before.min(by_this_write)),
-            _ => Some(by_this_write),
-        }
+        let before = self.now().claims.iter().find(is_same).and_then(|it| it.settled_from);
+        before.or(Some(write.stored + delay))
     }
 
     fn content(&self, rule: Rule, spec: &Spec, trigger: &Value, source: Option<usize>) -> Value {

@@ -132,7 +132,7 @@ impl Run {
             options.resync_period = Duration::from_secs(RESYNC_SECONDS);
             options.rerun_interval = Duration::from_secs(SETTLE_SECONDS * 2);
         }
-        let run = Self {
+        let mut run = Self {
             user: cluster.client("user"),
             cluster,
             one_process: history.one_process,
@@ -188,7 +188,7 @@ impl Run {
         self.audit.read(&self.cluster)
     }
 
-    fn heal(&self) {
+    fn heal(&mut self) {
         {
             let mut faults = self.cluster.faults.lock();
             (faults.chance, faults.longest_latency_ms, faults.crash, faults.stall) = (0, QUICK_LATENCY_MS, None, None);
@@ -199,7 +199,13 @@ impl Run {
                 vec![("watch", "Secret"), ("watch", "Deployment")]
             };
         }
+        self.revive();
+    }
+
+    /// Starts whatever is not running.
+    pub(super) fn revive(&mut self) {
         self.cluster.revive(self.one_process);
+        self.audit.note_leader(true);
     }
 
     fn note(&mut self, step: Option<Step>) {

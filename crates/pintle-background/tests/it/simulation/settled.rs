@@ -3,11 +3,12 @@
 use std::time::Duration;
 
 use pintle_value::Value;
+use tokio::time::Instant;
 
-use super::audit::{Audit, TrackedSecret, may_delete};
+use super::audit::{Audit, CLOCK_RESOLUTION, TrackedSecret, may_delete};
 use super::model::Claim;
 use super::policies::Rule;
-use crate::cluster::{Cluster, Written};
+use crate::cluster::{Cluster, Written, id};
 
 /// A deletion waits for unconfirmed requests, which take 35 s to fail. A policy that returns meanwhile keeps the
 /// objects.
@@ -18,6 +19,7 @@ impl Audit {
         self.note_doubts();
         self.check_wanted(cluster)?;
         self.check_unwanted(cluster)?;
+        self.clear_doubts(cluster);
         self.rollouts.check_settled()?;
         // A rule without sync waits hours for a source or a namespace to come.
         let is_waiting = |request: &Value| request["status"]["message"].text().contains("not found");
@@ -54,6 +56,20 @@ impl Audit {
         }
     }
 
+    /// A copy that is wanted and in sync has been adopted, if it was not owned before.
+    fn clear_doubts(&mut self, cluster: &Cluster) {
+        for claim in &self.model.now().claims {
+            let secret = cluster.get(&claim.copy);
+            let is_in_sync = claim.wants(&claim.copy)
+                && claim.known_since.is_some()
+                && claim.is_met_by(&secret)
+                && secret.labels()["generate.kyverno.io/policy-name"] == &*claim.policy_name;
+            if is_in_sync && let Some(tracked) = self.secrets.get_mut(&claim.copy) {
+                tracked.is_in_doubt = false;
+            }
+        }
+    }
+
     fn check_wanted(&mut self, cluster: &Cluster) -> Result<(), String> {
         let claims = &self.model.now().claims;
         for claim in claims
@@ -77,9 +93,7 @@ impl Audit {
                     secret["data"], claim.content
                 ));
             }
-            let may_be_users =
-                tracked.own_data.is_some() || tracked.was_wanted_at_creation && !tracked.is_made_by_leader;
-            if !is_met && may_be_users && !is_merged(claim, &secret) && cluster.failures.lock().is_empty() {
+            if !is_met && !is_merged(claim, &secret) && !cluster.has_failure("conflict over") {
                 return Err(format!(
                     "{copy} is the user's and is not as {rule:?} wants it, and nobody was told"
                 ));
@@ -95,12 +109,29 @@ impl Audit {
         let since = rivals().filter_map(|rival| rival.known_since).max().unwrap();
         let is_labelled =
             rivals().all(|rival| secret.labels()["generate.kyverno.io/policy-name"] == &*rival.policy_name);
-        let takes_over_from = rivals().filter_map(|rival| rival.takes_over_from).max().unwrap();
-        let is_squatter = tracked.created >= takes_over_from;
+        let is_squatter = rivals().all(|rival| self.takes_over_from(rival).is_some_and(|from| tracked.created >= from));
         tracked.own_data.is_none()
             && (is_labelled
                 || is_squatter
                 || tracked.is_made_by_leader && tracked.created >= since && !tracked.is_in_doubt)
+    }
+
+    /// Pintle has proof that an object which is created from then on came after the claim.
+    fn takes_over_from(&self, claim: &Claim) -> Option<Instant> {
+        let known_since = claim.known_since?;
+        let (policy_uid, rule) = &claim.rule;
+        let policy = self.model.policies().find(|policy| *policy_uid == policy.uid())?;
+        // A list of the triggers, or of labelled objects, may lead to the claim before the write does.
+        let products = rule.products(claim.trigger);
+        let may_be_listed = self.model.spec(policy).existing
+            || products
+                .iter()
+                .any(|(path, _)| self.generated.contains(&id("Secret", path)));
+        if known_since >= self.model.round_began && self.written_once.contains(&claim.trigger) && !may_be_listed {
+            Some(known_since + CLOCK_RESOLUTION)
+        } else {
+            claim.settled_from
+        }
     }
 
     fn check_unwanted(&mut self, cluster: &Cluster) -> Result<(), String> {

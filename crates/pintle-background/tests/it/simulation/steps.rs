@@ -125,12 +125,16 @@ impl Run {
             Step::FinishNamespace => self.finish_namespace().await,
             Step::DeleteKey => self.delete(&id("Secret", &format!("{HOME}/{KEY}"))).await,
             Step::Wait(milliseconds) => sleep(Duration::from_millis(milliseconds)).await,
-            Step::KillLeader => cluster.kill_leader(),
+            Step::KillLeader => {
+                cluster.kill_leader();
+                self.audit.note_leader(false);
+            }
             Step::KillAll => {
                 cluster.kill_leader();
                 cluster.kill_webhook();
+                self.audit.note_leader(false);
             }
-            Step::Start => cluster.revive(self.one_process),
+            Step::Start => self.revive(),
             Step::Crash(crash) => cluster.faults.lock().crash = Some(crash),
             Step::Stall(calls) => cluster.faults.lock().stall = Some(calls),
             Step::AwaitStall => {
