@@ -181,6 +181,23 @@ impl Evaluator<'_> {
 
 /// Whether a rule may have work to do for a request, as far as can be told without waiting for anything.
 pub(crate) fn may_apply(entry: &Entry, request: &Request, world: &dyn World) -> bool {
+    let (outcomes, read_outside) = probe_in_memory(entry, request, world);
+    let is_reported = |outcome: &Outcome| outcome.status() != Status::Skip || !outcome.verdict.exceptions.is_empty();
+    outcomes.iter().any(is_reported) || read_outside
+}
+
+/// Whether an exception may keep a rule from a request, as far as can be told without waiting for anything.
+pub(crate) fn may_be_exempted(entry: &Entry, request: &Request, world: &dyn World) -> bool {
+    if entry.exceptions.is_empty() {
+        return false;
+    }
+    let (outcomes, read_outside) = probe_in_memory(entry, request, world);
+    let is_in_doubt = |outcome: &Outcome| outcome.status() != Status::Pass || !outcome.verdict.exceptions.is_empty();
+    outcomes.iter().any(is_in_doubt) || read_outside
+}
+
+/// Gives the outcomes of a probe, and whether they depend on a look-up.
+fn probe_in_memory(entry: &Entry, request: &Request, world: &dyn World) -> (Vec<Outcome>, bool) {
     let evaluator = Evaluator {
         world,
         read_from: ReadFrom::Memory,
@@ -192,6 +209,6 @@ pub(crate) fn may_apply(entry: &Entry, request: &Request, world: &dyn World) -> 
     };
     let world = RecordingWorld::new(&evaluator, seed_and_clock);
     let outcomes = pintle_engine::probe([entry], request, &world);
-    let is_reported = |outcome: &Outcome| outcome.status() != Status::Skip || !outcome.verdict.exceptions.is_empty();
-    outcomes.iter().any(is_reported) || world.recorded.borrow().read_outside
+    let read_outside = world.recorded.borrow().read_outside;
+    (outcomes, read_outside)
 }

@@ -8,7 +8,7 @@ use pintle_value::Str;
 
 use super::Changes;
 use super::document::{Record, RequestKind, stored_review};
-use crate::evaluate::may_apply;
+use crate::evaluate::{may_apply, may_be_exempted};
 use crate::generated::labels;
 use crate::id::{Id, slim};
 use crate::keys::Keys;
@@ -53,7 +53,7 @@ pub(super) fn drafts(policies: &PolicySet, request: &Request, own: bool, world: 
                 ));
             }
             if is_triggered && let Some(draft) = drafts.last_mut() {
-                draft.add_rule(entry);
+                draft.add_rule(entry, request, world);
             }
         }
     }
@@ -189,7 +189,7 @@ impl Draft {
         }
     }
 
-    fn add_rule(&mut self, entry: &Entry) {
+    fn add_rule(&mut self, entry: &Entry, request: &Request, world: &dyn World) {
         let name = if entry.rule.name.is_empty() {
             &entry.policy.id.name
         } else {
@@ -198,7 +198,7 @@ impl Draft {
         self.rules.push(name.clone());
         self.reads_old |= entry.reads.contains(Reads::OLD_OBJECT);
         // An exception may keep the rule from applying now, and be gone when the leader evaluates it.
-        if !entry.exceptions.is_empty() {
+        if !self.admitted_under.is_empty() && may_be_exempted(entry, request, world) {
             self.admitted_under = Str::default();
         }
     }

@@ -273,3 +273,92 @@ async fn a_wait_for_a_source_does_not_count_for_a_name_that_the_trigger_gives_la
         assert_kept(&cluster).await;
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_object_that_comes_with_its_trigger_is_taken_over_whatever_the_rule_looks_up() {
+    let context = "context: [{name: settings, configMap: {namespace: default, name: settings}}], match:";
+    let looking_up = policy(DATA).replace("name: copy", "name: '{{ settings.data.name }}'");
+    let cluster = Cluster::with(&looking_up.replace("match:", context)).await;
+    let settings = object("ConfigMap", "default/settings", json!({"data": {"name": "copy"}}));
+    cluster.apply(&settings).await;
+    cluster.delay_watches("UpdateRequest", Duration::from_secs(2));
+    let board = object(
+        "Board",
+        "shop/trigger",
+        json!({"metadata": {"labels": {"wants": "yes"}}}),
+    );
+    cluster.apply(&board).await;
+    let theirs = object("Secret", "shop/copy", json!({"data": {"key": THEIRS}}));
+    cluster.insert(theirs);
+    assert_eq!(copy(&cluster)["data"]["key"], THEIRS);
+    assert_taken_over(&cluster).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_exception_costs_a_write_its_time_only_if_it_applied() {
+    for exempted in ["trigger", "unrelated"] {
+        let cluster = without_a_leader(&policy(DATA)).await;
+        cluster.exceptions.lock().replace("shop".into());
+        cluster.start_webhook(true);
+        let spec = json!({
+            "exceptions": [{"policyName": "make", "ruleNames": ["make"]}],
+            "match": {"any": [{"resources": {"kinds": ["Board"], "names": [exempted]}}]},
+        });
+        cluster
+            .apply(&object("PolicyException", "shop/one", json!({"spec": spec})))
+            .await;
+        pass(5).await;
+        edit(&cluster, "yes", json!({})).await;
+        create_theirs(&cluster).await;
+        cluster.delete(&id("PolicyException", "shop/one")).await;
+        pass(5).await;
+        if exempted == "trigger" {
+            assert_kept(&cluster).await;
+        } else {
+            assert_taken_over(&cluster).await;
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_wait_does_not_count_for_a_name_that_a_source_gives_later() {
+    let cluster = Cluster::with(
+        r#"{apiVersion: policies.kyverno.io/v1, kind: GeneratingPolicy, metadata: {name: make}, spec: {
+          evaluation: {synchronize: {enabled: true}},
+          matchConstraints: {resourceRules: [{apiGroups: ['*'], apiVersions: ['*'], operations: [CREATE], resources: [boards]}]},
+          variables: [{name: source, expression: "resource.Get('v1', 'secrets', 'default', 'copy')"}],
+          generate: [{expression: "generator.Apply(variables.source.metadata.labels.shared, [variables.source])"}]}}"#,
+    )
+    .await;
+    edit(&cluster, "yes", json!({})).await;
+    create_theirs(&cluster).await;
+    create_source(&cluster, "copy", "shop").await;
+    assert_kept(&cluster).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_claim_that_could_not_be_evaluated_does_not_count_for_a_new_trigger() {
+    let elements = "foreach: [{list: 'request.object.spec.items', apiVersion: v1, kind: Secret, namespace: shop, \
+        name: '{{ element.name }}', data: {data: {key: b3Vycw==}}}]";
+    let cluster = Cluster::with(&format!(
+        "{{apiVersion: kyverno.io/v1, kind: ClusterPolicy, metadata: {{name: make}}, spec: {{rules: [{{name: make,
+          match: {{any: [{{resources: {{kinds: [Board]}}}}]}}, generate: {{synchronize: true, {elements}}}}}]}}}}"
+    ))
+    .await;
+    let both = json!({"items": [{"name": "other"}, {"name": "copy"}]});
+    edit(&cluster, "yes", both.clone()).await;
+    cluster.kill_leader();
+    cluster.delete(&id("Board", "shop/trigger")).await;
+    cluster.delete(&id("Secret", "shop/copy")).await;
+    create_theirs(&cluster).await;
+    edit(
+        &cluster,
+        "yes",
+        json!({"items": [{"name": "other"}, {"nameless": true}]}),
+    )
+    .await;
+    cluster.revive(true);
+    pass(60).await;
+    edit(&cluster, "yes", both).await;
+    assert_kept(&cluster).await;
+}

@@ -244,7 +244,9 @@ impl Builder<'_> {
         }
         rule_match.policy_uid.clone_from(&inputs.policy.history.policy_uid);
         rule_match.trigger_uid = object.uid().into();
-        let since = WantedSince::new(candidate, rule, object, &run, inputs.now);
+        // The look-ups may have taken a while, and a claim must not be older than what they found.
+        let now = inputs.now.max(self.evaluator.world.now());
+        let since = WantedSince::new(candidate, rule, object, &run, now);
         self.add_run(&candidate.evidence, rule, run, &since, rule_match)
     }
 
@@ -352,6 +354,8 @@ impl Builder<'_> {
     fn add_unwanted(&mut self, candidate: &Candidate, mut rule_match: RuleMatch, conclusion: &Conclusion) {
         let policy = &self.inputs.policy;
         let record = policy.history.rules.get(&rule_match.rule);
+        let is_recreated = rule_match.trigger_uid != candidate.rule_match.trigger_uid
+            || rule_match.policy_uid != candidate.rule_match.policy_uid;
         for claim in &candidate.rule_match.claims {
             // Each object is decided once, even if two matches have a claim on it.
             if !self.added.insert((rule_match.rule.clone(), Arc::clone(&claim.object))) {
@@ -383,7 +387,11 @@ impl Builder<'_> {
                 variants: None,
             });
             if !matches!(candidate.evidence, Evidence::Labels) || conclusion.applies {
-                rule_match.claims.push(claim.clone());
+                let mut claim = claim.clone();
+                if is_recreated {
+                    claim.since = ServerTime::default();
+                }
+                rule_match.claims.push(claim);
             }
         }
         let still_applies = conclusion.applies || policy.rule_state(&rule_match.rule, false) == RuleState::Broken;

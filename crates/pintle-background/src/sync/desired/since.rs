@@ -2,11 +2,12 @@
 //! that is too early could overwrite it.
 //!
 //! A new claim therefore counts from the evaluation that makes it. It counts from an earlier time only with a proof that
-//! nothing which decides the object's name has changed since: the policy, the trigger, and what the rule looks up.
+//! nothing which decides the object's name has changed since: the policy, the trigger, and what the rule looks up. There is no
+//! such proof for most look-ups, so their answers are taken to be unchanged for a few seconds after a write, and no longer.
 
 use std::collections::BTreeSet;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use pintle_policy::Reads;
 use pintle_value::{Str, Value, format_str};
 
@@ -16,6 +17,10 @@ use crate::Id;
 use crate::policy_version::{Rule, version_label};
 use crate::record::Changes;
 use crate::sync::inventory::{RuleMatch, ServerTime};
+
+/// Long enough for a running leader to come to a write. An object that is applied together with its trigger, such as a
+/// ResourceQuota with its Namespace, is then taken over whatever the rule looks up.
+const LOOK_UPS_HOLD_FOR: SignedDuration = SignedDuration::from_secs(5);
 
 /// The times from which the new claims of one evaluation count.
 pub(super) struct WantedSince {
@@ -32,6 +37,8 @@ pub(super) struct WantedSince {
 struct EarlierMatch {
     time: ServerTime,
     has_same_status: bool,
+    /// Whether it is within [`LOOK_UPS_HOLD_FOR`].
+    is_recent: bool,
 }
 
 impl WantedSince {
@@ -47,11 +54,13 @@ impl WantedSince {
                 Some(EarlierMatch {
                     time: ServerTime::of(write.time, trigger),
                     has_same_status: Changes::between(&write.sent, trigger).is_empty(),
+                    is_recent: now.duration_since(write.time) <= LOOK_UPS_HOLD_FOR,
                 })
             }
             (_, Some(time)) if candidate.rule_match.awaiting_versions == versions => Some(EarlierMatch {
                 time,
                 has_same_status: true,
+                is_recent: false,
             }),
             _ => None,
         };
@@ -95,10 +104,13 @@ impl EarlierMatch {
             .filter_map(|it| it.origin.source.as_ref())
             .collect();
         let mut objects_read = reads.iter().flat_map(|read| &read.objects);
+        // Otherwise an expression chooses the objects, and may go by a source's content or by another's absence.
+        let names_its_objects = !rule.definition.is_empty();
         let reads_only_sources = !run.evaluated.has_other_look_ups
-            && !rule.entry.rule.reads.contains(Reads::NAMESPACE)
-            && objects_read.all(|object| sources.contains(&Id::of(object)));
-        if !reads_only_sources {
+            && !rule.reads(Reads::NAMESPACE)
+            && objects_read.all(|object| sources.contains(&Id::of(object)))
+            && (names_its_objects || reads.iter().all(|read| !read.objects.is_empty()));
+        if !reads_only_sources && !self.is_recent {
             return BTreeSet::new();
         }
         let reads_by_name = reads.iter().filter(|read| !read.selection.name.is_empty());
@@ -106,9 +118,9 @@ impl EarlierMatch {
         let mut objects = BTreeSet::new();
         for manifest in &run.manifests {
             let was_wanted = match &manifest.source {
-                None => reads.is_empty(),
-                Some(source) if named_sources.contains(&Id::of(source)) => true,
-                // A source may have joined its list with any write, so it must be older than the trigger.
+                None => reads.is_empty() || self.is_recent,
+                Some(source) if names_its_objects && named_sources.contains(&Id::of(source)) => true,
+                // Any write of the source may have made the rule want this copy, so it must be older than the trigger.
                 Some(source) => self.has_same_status && source.revision() < trigger.revision(),
             };
             if was_wanted && !run.wanted_later.contains(&manifest.id) {

@@ -42,6 +42,7 @@ static TYPES: LazyLock<Vec<ApiType>> = LazyLock::new(|| {
             true,
         ),
         ApiType::new("example.com/v1", "Board", "boards", true),
+        ApiType::new("kyverno.io/v2", "PolicyException", "policyexceptions", true),
         ApiType::new("kyverno.io/v2", "UpdateRequest", "updaterequests", true),
     ];
     others.into_iter().chain(POLICIES.map(ApiType::from)).collect()

@@ -20,7 +20,7 @@ use pintle_cluster::client::Deletion;
 use pintle_cluster::{Client, Error};
 use pintle_memory_server::{Connection, Scope, Server, Setup};
 use pintle_policy::PolicySet;
-use pintle_value::{Value, json, yaml};
+use pintle_value::{Str, Value, json, yaml};
 pub(crate) use plane::{Admission, Written};
 use processes::{Running, Webhook};
 use tokio::time::{Instant, sleep};
@@ -42,6 +42,8 @@ pub(crate) struct Cluster {
     /// The objects that were given an event about why they are not in sync.
     pub(crate) stuck: Arc<Mutex<Vec<Id>>>,
     pub(crate) options: Mutex<Options>,
+    /// The namespace whose PolicyExceptions count in the processes that start from now on.
+    pub(crate) exceptions: Mutex<Option<Str>>,
     webhook: Mutex<Option<Webhook>>,
     leader: Mutex<Option<Running>>,
     /// What the webhook made of the last write by a user.
@@ -70,6 +72,7 @@ impl Cluster {
             failures: Arc::default(),
             stuck: Arc::default(),
             options: Mutex::default(),
+            exceptions: Mutex::default(),
             webhook: Mutex::default(),
             leader: Mutex::default(),
             admitted: Mutex::new((Admission::Unseen, None)),

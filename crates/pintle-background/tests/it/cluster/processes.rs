@@ -114,6 +114,7 @@ impl Cluster {
     fn start_process(self: &Arc<Self>) -> Arc<Process> {
         let connection = Connection::new(self.clone(), CACHES);
         let options = pintle_cluster::Options {
+            exceptions: self.exceptions.lock().clone(),
             kinds: kinds::POLICIES.to_vec(),
             ..Default::default()
         };

@@ -80,7 +80,7 @@ transcripts! {
     ";
     an_ignored_error_undoes_the_mutations_of_its_policy_alone: "
         pintle apply extras/half-mutation.yaml -r unchecked/commands.yaml --stdin 2>&1 | grep 'written$\\|^pass'
-        pintle explain extras/half-mutation.yaml -r unchecked/commands.yaml | grep -c 'before: written'
+        pintle explain extras/half-mutation.yaml -r unchecked/commands.yaml | grep 'rule before\\|written$'
         sed s/Ignore/Fail/ extras/half-mutation.yaml >fail.yaml; pintle apply fail.yaml -r unchecked/commands.yaml | tail -1
     ";
     apply_refuses_flags_that_make_no_sense: "
