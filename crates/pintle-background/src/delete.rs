@@ -16,7 +16,8 @@
 //! - `cleanup::ttl`: an object whose TTL label has run out.
 //! - `reload::jobs`: a Job that follows a changed source, once the Job that replaces it has been stored as a plan.
 //!
-//! [`discard`] needs no proof and ignores a pause, because it deletes only Pintle's own records:
+//! [`discard`] and [`discard_unchanged`] need no proof and ignore a pause, because they delete only
+//! Pintle's own records:
 //!
 //! - `events::pending` and `events::request_watch`: an UpdateRequest that has no work left.
 //! - `sync::ledger` and `table`: a ConfigMap of theirs that is no longer needed.
@@ -148,9 +149,8 @@ pub(crate) async fn delete(cx: &Context, proof: Proof<'_>, propagation: Option<&
     let Proof { object, attribution } = proof;
     cx.pauses().check(&attribution.actor)?;
     let deletion = Deletion {
-        resource_version: Some(object.resource_version().into()),
         propagation: propagation.map(Str::new),
-        ..Deletion::of(object)
+        ..unchanged(object)
     };
     let deleted = send(&cx.api, &Id::of(object), &deletion).await?;
     if deleted {
@@ -159,15 +159,32 @@ pub(crate) async fn delete(cx: &Context, proof: Proof<'_>, propagation: Option<&
     Ok(deleted)
 }
 
-/// Deletes an UpdateRequest or a ledger of our own, unless another has taken its name.
+/// Deletes an UpdateRequest of our own, unless another has taken its name.
 pub(crate) async fn discard(cx: &Context, object: &Value) -> Result<(), Error> {
+    match send_for_own_record(cx, object, &Deletion::of(object)).await {
+        Err(error) if !error.is_race() => Err(error),
+        _ => Ok(()),
+    }
+}
+
+/// Deletes a ledger of our own. One that has changed gives a conflict, so that a dead leader's call cannot land on what
+/// the next leader has written.
+pub(crate) async fn discard_unchanged(cx: &Context, object: &Value) -> Result<(), Error> {
+    send_for_own_record(cx, object, &unchanged(object)).await
+}
+
+async fn send_for_own_record(cx: &Context, object: &Value, deletion: &Deletion) -> Result<(), Error> {
     let id = Id::of(object);
     if !is_bookkeeping(&id, &cx.options.namespace) {
         return Err(Error::Invalid(format!("{id} is not Pintle's own")));
     }
-    match send(&cx.api, &id, &Deletion::of(object)).await {
-        Err(error) if !error.is_race() => Err(error),
-        _ => Ok(()),
+    send(&cx.api, &id, deletion).await.map(drop)
+}
+
+fn unchanged(object: &Value) -> Deletion {
+    Deletion {
+        resource_version: Some(object.resource_version().into()),
+        ..Deletion::of(object)
     }
 }
 

@@ -13,7 +13,7 @@ use serde::de::DeserializeOwned;
 use tokio::sync::Notify;
 
 use crate::api::Selection;
-use crate::delete::discard;
+use crate::delete::discard_unchanged;
 use crate::hash::short_hash;
 use crate::id::stub;
 use crate::retry::{log, persist};
@@ -152,7 +152,7 @@ impl<T: Clone + PartialEq + Serialize + DeserializeOwned> Table<T> {
         };
         if rows.items().is_empty() {
             if let Some(known) = &known {
-                discard(&self.cx, known).await?;
+                discard_unchanged(&self.cx, known).await?;
             }
             config_maps.remove(&name);
             return Ok(());

@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use super::inventory::{Claim, Inventory, Ownership, RuleMatch};
 use super::rule_history::RuleHistory;
 use crate::api::Selection;
-use crate::delete::discard;
+use crate::delete::discard_unchanged;
 use crate::hash::short_hash;
 use crate::id::stub;
 use crate::policy_version::PolicyVersion;
@@ -259,17 +259,19 @@ impl Ledger {
     }
 
     async fn remove(&mut self, name: &Str) -> Result<(), Error> {
-        let Some(known) = self.config_maps.get(name) else {
+        let Some(known) = self.config_maps.get_mut(name) else {
             return Ok(());
         };
-        // The answer to its creation may have been lost.
+        let id = Id::of(known);
+        // If this attempt fails, the next one must read the ConfigMap.
+        let known = std::mem::replace(known, id.object());
         let stored = if known.uid().is_empty() {
-            self.cx.api.get(&Id::of(known)).await?
+            self.cx.api.get(&id).await?
         } else {
-            Some(known.clone())
+            Some(known)
         };
         if let Some(stored) = stored {
-            discard(&self.cx, &stored).await?;
+            discard_unchanged(&self.cx, &stored).await?;
         }
         self.config_maps.remove(name);
         Ok(())

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use pintle_value::{Value, json};
 
-use crate::cluster::{BACKGROUND, Cluster, HOME, KEY, id, object, pass, throttled};
+use crate::cluster::{BACKGROUND, Cluster, Crash, HOME, KEY, id, object, pass, throttled};
 
 pub(crate) const DATA: &str = "data: {data: {key: b3Vycw==}}";
 const PASSWORD: &str = r#"data: {stringData: {password: "{{ random('[a-z]{12}') }}", host: db}}"#;
@@ -152,6 +152,26 @@ async fn a_deleted_policy_deletes_only_if_its_last_version_is_known_to_ask_for_i
         );
         assert!(cluster.ledgers().is_empty());
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_dead_leaders_deletion_does_not_remove_a_ledger_that_was_written_since() {
+    let (cluster, _) = with_copy(DATA).await;
+    let ledgers = cluster.ledgers().len();
+    // The leader deletes the copy, and dies as it deletes the ledger's page.
+    cluster.faults.lock().crash = Some(Crash {
+        after_calls: 1,
+        of_writes: true,
+        lands_after: Duration::from_secs(20),
+        with_webhook: false,
+    });
+    cluster.delete(&id("Board", "shop/trigger")).await;
+    pass(2).await;
+    assert_eq!((copy(&cluster), cluster.ledgers().len()), (Value::Null, ledgers));
+    cluster.start_leader();
+    trigger(&cluster, "shop/trigger", "yes").await;
+    pass(60).await;
+    assert_eq!(cluster.ledgers().len(), ledgers);
 }
 
 #[tokio::test(start_paused = true)]
