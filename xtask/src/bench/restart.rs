@@ -14,7 +14,7 @@ use super::workload::{PodFactory, deployment_of};
 /// The policy for [`Method::Policy`], with the permissions that it needs.
 pub(super) const POLICY: &str = include_str!("../../../examples/restart/policy.yaml");
 /// The watch ends after this long, and with it the wait for a restart that never comes.
-const WATCH_SECONDS: u32 = 600;
+const WATCH_SECONDS: u32 = 120;
 
 /// What asks for the restarts.
 #[derive(Clone, Copy)]
@@ -33,7 +33,6 @@ pub(super) struct Workloads<'a> {
     count: usize,
     /// The number of the Deployment that was restarted last.
     restarted: usize,
-    watch: Watch,
 }
 
 impl<'a> Workloads<'a> {
@@ -54,7 +53,6 @@ impl<'a> Workloads<'a> {
         }
         Ok(Self {
             plane,
-            watch: Watch::open(plane, &deployments)?,
             secrets,
             deployments,
             count,
@@ -63,14 +61,14 @@ impl<'a> Workloads<'a> {
     }
 
     /// Changes the first Secret until its Deployment restarts, since a controller that is starting may miss a change.
-    pub(super) fn wait_until_followed(&mut self) -> Result<()> {
+    pub(super) fn wait_until_followed(&self) -> Result<()> {
         let first = format!("{}/{}", self.deployments, name(0));
         self.plane.wait("the first restart", || {
             self.change_secret(0)?;
             thread::sleep(Duration::from_millis(500));
             Ok(self.plane.call("GET", &first, None)?.generation() > 1)
         })?;
-        self.watch.wait_for_restart(&name(0)).map(drop)
+        Ok(())
     }
 
     /// Gives the time from a change of a Secret until a watch shows its Deployment patched. Each call takes another
@@ -80,9 +78,12 @@ impl<'a> Workloads<'a> {
         if self.restarted >= self.count {
             bail!("all {} Deployments have been restarted", self.count);
         }
+        let name = name(self.restarted);
+        let mut watch = Watch::open(self.plane, &self.deployments, &name)?;
         let started = Instant::now();
         self.change_secret(self.restarted)?;
-        Ok(self.watch.wait_for_restart(&name(self.restarted))? - started)
+        let arrived = watch.wait_for_restart();
+        Ok(arrived.with_context(|| format!("the Deployment {name} was not restarted"))? - started)
     }
 
     fn change_secret(&self, number: usize) -> pintle_sandbox::Result<Value> {
@@ -114,33 +115,34 @@ fn workload(pod_factory: &PodFactory, method: Method, number: usize) -> (Value, 
     (secret, deployment)
 }
 
-/// A watch of Deployments, through kubectl. Polling would slow down the API server that is being timed.
+/// A watch of one Deployment, through kubectl. Polling would slow down the API server that is being timed.
 struct Watch {
     kubectl: Child,
     events: Lines<BufReader<ChildStdout>>,
 }
 
 impl Watch {
-    fn open(plane: &ControlPlane, collection: &str) -> Result<Self> {
-        let path = format!("{collection}?watch=true&timeoutSeconds={WATCH_SECONDS}");
+    /// Returns once the watch has shown the Deployment as it is.
+    fn open(plane: &ControlPlane, collection: &str, name: &str) -> Result<Self> {
+        let path = format!("{collection}?watch=true&timeoutSeconds={WATCH_SECONDS}&fieldSelector=metadata.name={name}");
         let mut command = plane.command("kubectl");
         let mut kubectl = command.args(["get", "--raw", &path]).stdout(Stdio::piped()).spawn()?;
         let events = BufReader::new(kubectl.stdout.take().context("kubectl has no output")?).lines();
-        Ok(Self { kubectl, events })
+        let mut watch = Self { kubectl, events };
+        watch.events.next().context("the watch did not start")??;
+        Ok(watch)
     }
 
     /// Gives the moment at which the event arrived.
-    fn wait_for_restart(&mut self, name: &str) -> Result<Instant> {
-        let quoted = format!("\"name\":\"{name}\"");
+    fn wait_for_restart(&mut self) -> Result<Instant> {
         for line in &mut self.events {
             let line = line?;
             let arrived = Instant::now();
-            // Parsing the events of other Deployments would add to the time.
-            if line.contains(&quoted) && json::parse(&line)?["object"].generation() > 1 {
+            if json::parse(&line)?["object"].generation() > 1 {
                 return Ok(arrived);
             }
         }
-        bail!("the Deployment {name} was not restarted")
+        bail!("the watch has ended")
     }
 }
 
