@@ -5,7 +5,7 @@ use std::process::{Child, ChildStdout, Stdio};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use pintle_sandbox::ControlPlane;
 use pintle_value::{Value, json};
 
@@ -124,12 +124,15 @@ struct Watch {
 impl Watch {
     /// Returns once the watch has shown the Deployment as it is.
     fn open(plane: &ControlPlane, collection: &str, name: &str) -> Result<Self> {
-        let path = format!("{collection}?watch=true&timeoutSeconds={WATCH_SECONDS}&fieldSelector=metadata.name={name}");
+        // Without a resourceVersion, the watch fails if the API server's cache cannot show that it is current.
+        let query = format!("watch=true&resourceVersion=0&timeoutSeconds={WATCH_SECONDS}");
+        let path = format!("{collection}?{query}&fieldSelector=metadata.name={name}");
         let mut command = plane.command("kubectl");
         let mut kubectl = command.args(["get", "--raw", &path]).stdout(Stdio::piped()).spawn()?;
         let events = BufReader::new(kubectl.stdout.take().context("kubectl has no output")?).lines();
         let mut watch = Self { kubectl, events };
-        watch.events.next().context("the watch did not start")??;
+        let first = watch.events.next().context("the watch did not start")??;
+        ensure!(json::parse(&first)?["type"] == "ADDED", "the watch began with {first}");
         Ok(watch)
     }
 
