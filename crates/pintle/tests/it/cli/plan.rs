@@ -67,18 +67,9 @@ fn the_examples_in_the_docs_print_what_they_show() {
         .skip(1)
         .collect();
     assert_eq!(examples.len(), 2);
-    let without_chance = |text: &str| {
-        text.lines()
-            .map(|line| line.split("restarted: ").next().unwrap())
-            .collect::<Vec<_>>()
-            .join("\n")
-    };
     for example in examples {
         let (line, shown) = example.split_once("```").unwrap().0.split_once('\n').unwrap();
-        assert_eq!(
-            without_chance(&workspace.run(line)),
-            without_chance(&format!("{shown}[exit 2]\n"))
-        );
+        assert_eq!(workspace.run(line).trim_end(), format!("{shown}[exit 2]"));
     }
 }
 
